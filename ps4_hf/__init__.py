@@ -1,0 +1,22 @@
+"""Target speaker extraction with PS4 (arXiv 2607.08111). The names load on first use, so that commands start fast."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .model.config import PS4Config
+    from .model.extractor import PS4Extractor
+
+__version__ = "0.1.0"
+__all__ = ["PS4Config", "PS4Extractor"]
+
+_MODULES = {
+    "PS4Config": ".model.config",
+    "PS4Extractor": ".model.extractor",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_MODULES[name], __name__), name)

@@ -1,0 +1,21 @@
+"""Audio in and out. Inside the package, audio is float32, mono, at `SAMPLE_RATE`."""
+
+from .decoding import Source, name_of
+from .reading import MAX_SECONDS, SAMPLE_RATE, SUFFIXES, Info, Samples, duration, info, read, stream
+from .writing import write, writer
+
+__all__ = [
+    "MAX_SECONDS",
+    "SAMPLE_RATE",
+    "SUFFIXES",
+    "Info",
+    "Samples",
+    "Source",
+    "duration",
+    "info",
+    "name_of",
+    "read",
+    "stream",
+    "write",
+    "writer",
+]

@@ -1,0 +1,31 @@
+"""How commands and scripts end when their input is bad: one line, and a non-zero status."""
+
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# What the library raises for causes that users can mend. Anything else is our fault, and keeps its traceback.
+USER_ERRORS = (ValueError, OSError, ModuleNotFoundError)
+
+
+def report(error: BaseException) -> None:
+    """Print an error as one line on standard error."""
+    named = isinstance(error, OSError) and error.filename and error.strerror
+    message = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[attr-defined]
+    print("error:", " ".join(line.strip() for line in message.splitlines() if line.strip()), file=sys.stderr)
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Run a program's body. A request to terminate unwinds it as Ctrl-C does, so partial files are removed."""
+    for name in {"SIGTERM", "SIGHUP"} & set(signal.Signals.__members__):
+        if signal.getsignal(signal.Signals[name]) == signal.SIG_DFL:  # `nohup` has already chosen
+            signal.signal(signal.Signals[name], lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    except USER_ERRORS as error:
+        report(error)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

@@ -1,0 +1,1 @@
+"""Corpora: the REAL-PS4 layout, and mixtures simulated from single speakers."""

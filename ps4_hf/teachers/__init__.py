@@ -1,0 +1,1 @@
+"""The frozen models behind the proxy losses and the metrics."""

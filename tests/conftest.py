@@ -1,0 +1,34 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Reference outputs and real recordings, which are kept beside the repository."""
+    if not SHARED.is_dir():
+        pytest.skip("needs the reference material in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def ps4():
+    """Run the `ps4` command in a process of its own."""
+
+    def run(*arguments, **options):
+        command = [sys.executable, "-m", "ps4_hf", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+    return run
