@@ -1,0 +1,88 @@
+"""The speaker encoders behind the similarity loss and metric."""
+
+import os
+import pickle
+from pathlib import Path
+from typing import Self
+
+import torch
+from huggingface_hub import snapshot_download
+from torch import Tensor
+
+from ..audio import SAMPLE_RATE
+from ..features import KALDI_FRAME, KALDI_HOP, kaldi_fbank
+from .campplus import CamPlusPlus
+from .frozen import Frozen, Lengths, by_length
+from .resnet import MELS, ResNet34, fold_norms
+
+DEFAULT_SOURCES = {
+    "en": "Wespeaker/wespeaker-voxceleb-resnet34-LM",
+    "zh": "Wespeaker/wespeaker-cnceleb-resnet34-LM",
+}
+# What WeSpeaker and the makers of CAM++ call their files.
+WEIGHT_FILES = ("avg_model", "avg_model.pt", "model_5.pt", "campplus_cn_common.bin", "campplus_cn_en_common.pt")
+NETWORKS: dict[str, type[ResNet34 | CamPlusPlus]] = {
+    "seg_1.weight": ResNet34,
+    "xvector.dense.linear.weight": CamPlusPlus,
+}
+MIN_SAMPLES = KALDI_FRAME + 8 * KALDI_HOP  # ResNet34 keeps every eighth frame, and a deviation needs two
+
+
+def default_source(language: str) -> str:
+    """The benchmark's encoder for a language: CN-Celeb's for Chinese, and multilingual VoxCeleb's for any other."""
+    return DEFAULT_SOURCES.get(language, DEFAULT_SOURCES["en"])
+
+
+class SpeakerEncoder(Frozen):
+    """A frozen ResNet34 or CAM++ with its features, differentiable down to the waveform."""
+
+    def __init__(self, network: ResNet34 | CamPlusPlus) -> None:
+        super().__init__()
+        fold_norms(network.eval())
+        self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.freeze()
+
+    @classmethod
+    def from_pretrained(cls, source: str | os.PathLike[str]) -> Self:
+        """Load a checkpoint file, or one of `WEIGHT_FILES` from a folder or a Hub repository."""
+        path = _weights_file(source)
+        try:
+            state = torch.load(path, map_location="cpu", weights_only=True)
+        except (pickle.UnpicklingError, RuntimeError, EOFError, IndexError, KeyError) as error:
+            raise ValueError(f"{path}: not a PyTorch file of plain weights, or cut short") from error
+        kinds = [kind for key, kind in NETWORKS.items() if isinstance(state, dict) and key in state]
+        if not kinds:
+            raise ValueError(f"{path}: the weights are neither WeSpeaker's ResNet34 nor CAM++")
+        network = kinds[0]()
+        try:  # `projection` is the classifier that the encoder was trained with
+            network.load_state_dict({key: value for key, value in state.items() if not key.startswith("projection.")})
+        except RuntimeError as error:
+            raise ValueError(f"{path}: the weights don't fit {kinds[0].__name__}: {str(error)[:300]}") from error
+        return cls(network)
+
+    def forward(self, waveform: Tensor, lengths: Lengths = None) -> Tensor:
+        """[batch, samples] in [-1, 1] to [batch, embedding], not normalised."""
+        return by_length(self._embed, waveform, lengths)
+
+    def _embed(self, waveform: Tensor) -> Tensor:
+        if waveform.shape[1] < MIN_SAMPLES:
+            seconds, least = waveform.shape[1] / SAMPLE_RATE, MIN_SAMPLES / SAMPLE_RATE
+            raise ValueError(f"the audio lasts {seconds:g} s, but a speaker embedding needs {least:g} s")
+        features = kaldi_fbank(waveform, MELS, self.network.window)
+        return self.network(features - features.mean(1, keepdim=True)).to(waveform.dtype)
+
+
+def _weights_file(source: str | os.PathLike[str]) -> Path:
+    path = Path(source).expanduser()
+    if path.is_file():
+        return path
+    if not path.is_dir():
+        try:
+            path = Path(snapshot_download(str(source), allow_patterns=list(WEIGHT_FILES)))
+        except (OSError, ValueError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise OSError(f"speaker model {source}: no such file or folder, nor is it on the Hub ({cause})") from error
+    for name in WEIGHT_FILES:
+        if (path / name).is_file():
+            return path / name
+    raise ValueError(f"speaker model {source}: it has none of {', '.join(WEIGHT_FILES)}; name the file itself")
