@@ -1,0 +1,376 @@
+"""A stand-in for the Hugging Face Hub on loopback, which the real client speaks to.
+
+    pytest_plugins = ["hub"]
+
+    def test_it(hub):
+        hub.seed("me/model", folder)                       # or a {path: bytes} dict; repo_type="dataset"; private=True
+        hub.fail(429, "resolve/.*wav", times=3)            # the next three matching requests
+        ...                                                # in process, or subprocess.run(..., env=hub.env)
+        hub.repo("me/model").files()["config.json"], hub.repo("me/model").private, hub.requests
+
+While the fixture is active the Hub and `datasets` caches are empty folders, so name real models by their local paths.
+"""
+
+import base64
+import hashlib
+import json
+import os
+import re
+import sys
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import pytest
+
+USER, TOKEN = "tester", "hf_loopback"
+LFS_SUFFIXES = (".wav", ".flac", ".parquet", ".safetensors", ".pt", ".bin", ".onnx", ".png")
+PAGE = 1000  # entries in a page of a tree listing, as on the Hub
+REPO = r"(?P<repo_id>[^/]+/[^/]+?)"
+
+
+class Request(NamedTuple):
+    method: str
+    path: str
+    token: str | None
+
+
+class Refusal(Exception):
+    def __init__(self, status, message, **headers):
+        self.status, self.message = status, message
+        self.headers = {name.replace("_", "-"): value for name, value in headers.items()}
+
+
+@dataclass
+class Repo:
+    private: bool = False  # invisible without the token
+    gated: bool = False  # listed for anyone, but its files need the token
+    writable: bool = True  # False: someone else's repository, which takes only pull requests
+    refs: dict = field(default_factory=dict)  # "main", other branches, "refs/pr/1": commit
+    commits: dict = field(default_factory=dict)  # commit: {path: bytes}
+    messages: list = field(default_factory=list)
+
+    def sha(self, revision):
+        sha = self.refs.get(revision, revision)
+        if sha not in self.commits:
+            raise Refusal(404, f"Invalid rev id: {revision}", X_Error_Code="RevisionNotFound")
+        return sha
+
+    def files(self, revision="main"):
+        return self.commits[self.sha(revision)]
+
+    def commit(self, files, revision="main", message="seed"):
+        sha = os.urandom(20).hex()
+        self.commits[sha], self.refs[revision] = files, sha
+        self.messages.append(message)
+        return sha
+
+    @property
+    def pull_requests(self):
+        return [ref for ref in self.refs if ref.startswith("refs/pr/")]
+
+
+def entry(path, data):
+    blob = hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
+    described = {"type": "file", "path": path, "size": len(data), "oid": blob}
+    if path.endswith(LFS_SUFFIXES):
+        described["lfs"] = {"oid": hashlib.sha256(data).hexdigest(), "size": len(data), "pointerSize": 130}
+    return described
+
+
+def entries(files):
+    folders = {str(parent) for path in files for parent in Path(path).parents[:-1]}
+    listed = {path: {"type": "directory", "path": path, "size": 0, "oid": "0" * 40} for path in sorted(folders)}
+    return listed | {path: entry(path, data) for path, data in sorted(files.items())}
+
+
+class Hub(ThreadingHTTPServer):
+    def __init__(self, home):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url, self.home = f"http://127.0.0.1:{self.server_port}", Path(home)
+        self.repos, self.uploads, self.listings, self.requests, self.failures = {}, {}, {}, [], []
+        self.lock = threading.Lock()
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    @property
+    def env(self):
+        """The whole environment for a subprocess that is logged in to this Hub."""
+        return os.environ | {
+            "HF_ENDPOINT": self.url,
+            "HF_TOKEN": TOKEN,
+            "HF_HOME": str(self.home),
+            "HF_HUB_CACHE": str(self.home / "hub"),
+            "HF_DATASETS_CACHE": str(self.home / "datasets"),
+            "HF_HUB_OFFLINE": "0",
+            "HF_HUB_DISABLE_XET": "1",
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+            "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+        }
+
+    def repo(self, repo_id, repo_type="model"):
+        return self.repos[repo_type, repo_id]
+
+    def seed(self, repo_id, files=None, repo_type="model", revision="main", **settings):
+        """Make a revision hold exactly a folder's files, or those of a {path: bytes}. `settings` are `Repo`'s."""
+        if not isinstance(files, dict):
+            paths = [path for path in Path(files).rglob("*") if path.is_file()] if files else []
+            files = {path.relative_to(files).as_posix(): path.read_bytes() for path in paths}
+        repo = self.repos.setdefault((repo_type, repo_id), Repo(**settings))
+        repo.commit(dict(files), revision)
+        return repo
+
+    def fail(self, status, pattern="", times=float("inf"), after=0):
+        """Answer `status` to requests whose "METHOD /path" contains `pattern`, once `after` of them have passed."""
+        self.failures.append({"status": status, "pattern": pattern, "times": times, "after": after})
+
+    def downloads(self):
+        """The repository paths whose content was requested, in order."""
+        found = (re.search(r"/resolve/[^/]+/(.*)", r.path) for r in self.requests if r.method == "GET")
+        return [unquote(match[1]) for match in found if match]
+
+    def listing(self, repo, revision):
+        sha = repo.sha(revision)
+        if sha not in self.listings:
+            self.listings[sha] = entries(repo.commits[sha])
+        return self.listings[sha]
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):  # clients hang up on bodies that they don't need
+            super().handle_error(request, client_address)
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def respond(self):
+        url = urlsplit(self.path)
+        self.query = {name: values[0] for name, values in parse_qs(url.query).items()}
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.token = self.headers.get("Authorization", "").removeprefix("Bearer ") or None
+        self.status, self.extra = 200, {}
+        try:
+            with self.server.lock:
+                self.server.requests.append(Request(self.command, url.path, self.token))
+                self.inject(f"{self.command} {url.path}")
+                reply = self.route(url.path)
+        except Refusal as refusal:
+            self.status, self.extra = refusal.status, {"X-Error-Message": refusal.message, **refusal.headers}
+            reply = {"error": refusal.message}
+        if not isinstance(reply, bytes):
+            reply, self.extra["Content-Type"] = json.dumps(reply).encode(), "application/json"
+        self.send_response(self.status)
+        for name, value in {**self.extra, "Content-Length": len(reply)}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(reply)
+
+    do_GET = do_HEAD = do_POST = do_PUT = respond
+
+    def inject(self, line):
+        for failure in self.server.failures:
+            if failure["times"] > 0 and re.search(failure["pattern"], line):
+                failure["after"] -= 1
+                if failure["after"] < 0:
+                    failure["times"] -= 1
+                    limit = {"RateLimit": '"resolvers";r=0;t=0'} if failure["status"] == 429 else {}
+                    raise Refusal(failure["status"], "Injected failure", **limit)
+
+    def route(self, path):
+        if path == "/api/whoami-v2":
+            self.authenticate()
+            return {"type": "user", "name": USER, "orgs": [], "auth": {"accessToken": {"role": "write"}}}
+        if path == "/api/validate-yaml":
+            return {}
+        if path == "/api/repos/create":
+            return self.create(json.loads(self.body))
+        if path.startswith("/lfs/"):
+            self.server.uploads[hashlib.sha256(self.body).hexdigest()] = self.body
+            return b""
+        match = re.fullmatch(
+            rf"/api/(?P<kind>model|dataset)s/{REPO}(?:/(?P<action>[\w-]+)(?:/(?P<rest>.*))?)?", path
+        ) or re.fullmatch(rf"/(?:(?P<kind>dataset)s/)?{REPO}(?:\.git/info)?/(?P<action>resolve|lfs)/(?P<rest>.*)", path)
+        action = match and getattr(self, "on_" + (match["action"] or "revision").replace("-", "_"), None)
+        if not action:
+            raise Refusal(404, "The stand-in has no such route")
+        self.kind, self.repo_id = match["kind"] or "model", match["repo_id"]
+        repo = self.server.repos.get((self.kind, self.repo_id))
+        if repo is None or (repo.private and self.token != TOKEN):
+            raise Refusal(404 if self.token == TOKEN else 401, "Repository not found", X_Error_Code="RepoNotFound")
+        revision, _, rest = (match["rest"] or "main").partition("/")
+        if revision == "refs":  # `datasets` leaves refs/pr/1 unquoted
+            *parts, rest = (rest + "/").split("/", 2)
+            revision, rest = "/".join(["refs", *parts]), rest.rstrip("/")
+        return action(repo, unquote(revision), unquote(rest))
+
+    def authenticate(self):
+        if self.token != TOKEN:
+            raise Refusal(401, "Invalid credentials in Authorization header")
+
+    def admit(self, repo, write=False):
+        if repo.gated and self.token != TOKEN:
+            raise Refusal(401, "Access is restricted", X_Error_Code="GatedRepo")
+        if write:
+            self.authenticate()
+            if not repo.writable and "create_pr" not in self.query:
+                raise Refusal(403, "Forbidden: pass `create_pr=1` as a query parameter to create a Pull Request")
+
+    def page(self):
+        return f"{self.server.url}/{'datasets/' * (self.kind == 'dataset')}{self.repo_id}"
+
+    def create(self, asked):
+        self.authenticate()
+        self.kind, self.repo_id = asked.get("type") or "model", f"{asked['organization'] or USER}/{asked['name']}"
+        if (self.kind, self.repo_id) in self.server.repos:
+            self.status = 409
+            return {"error": "You already created this repo", "url": self.page()}
+        private = asked.get("visibility") == "private"
+        self.server.seed(self.repo_id, {".gitattributes": b""}, self.kind, private=private)
+        return {"url": self.page()}
+
+    def on_revision(self, repo, revision, _):
+        siblings = [{"rfilename": path} for path in repo.files(revision)]
+        described = {"id": self.repo_id, "sha": repo.sha(revision), "private": repo.private, "siblings": siblings}
+        return described | {"gated": repo.gated and "manual"}
+
+    def on_auth_check(self, repo, revision, _):
+        self.admit(repo, write=revision == "write")
+        return {}
+
+    def on_refs(self, repo, *_):
+        refs = [{"name": name, "ref": f"refs/heads/{name}", "targetCommit": sha} for name, sha in repo.refs.items()]
+        return {"branches": [ref for ref in refs if "/" not in ref["name"]], "converts": [], "tags": []}
+
+    def on_branch(self, repo, name, _):
+        self.admit(repo, write=True)
+        if name in repo.refs:
+            raise Refusal(409, "Reference already exists")
+        repo.refs[name] = repo.sha(json.loads(self.body or "{}").get("startingPoint", "main"))
+        return {}
+
+    def on_tree(self, repo, revision, folder):
+        listing, prefix = self.server.listing(repo, revision), folder + "/" if folder else ""
+        if folder and listing.get(folder, {}).get("type") != "directory":
+            raise Refusal(404, f"{folder} does not exist", X_Error_Code="EntryNotFound")
+        deep = self.query.get("recursive", "").lower() == "true"
+        found = [e for p, e in listing.items() if p.startswith(prefix) and (deep or "/" not in p[len(prefix) :])]
+        first = int(self.query.get("cursor", 0))
+        if first + PAGE < len(found):
+            following = f"{urlsplit(self.path).path}?recursive={deep}&cursor={first + PAGE}"
+            self.extra["Link"] = f'<{self.server.url}{following}>; rel="next"'
+        return found[first : first + PAGE]
+
+    def on_paths_info(self, repo, revision, _):
+        as_json = self.headers.get("Content-Type") == "application/json"
+        asked = json.loads(self.body) if as_json else parse_qs(self.body.decode())
+        listing = self.server.listing(repo, revision)
+        return [listing[path] for path in asked["paths"] if path in listing]
+
+    def on_resolve(self, repo, revision, path):
+        self.admit(repo)
+        sha = repo.sha(revision)
+        if (data := repo.files(sha).get(path)) is None:
+            raise Refusal(404, "Entry not found", X_Error_Code="EntryNotFound", X_Repo_Commit=sha)
+        described = self.server.listing(repo, sha)[path]
+        etag = described.get("lfs", described)["oid"]
+        self.extra = {"X-Repo-Commit": sha, "ETag": f'"{etag}"', "Accept-Ranges": "bytes"}
+        if span := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
+            first, last = int(span[1]), min(int(span[2] or len(data)), len(data) - 1)
+            self.status, self.extra["Content-Range"] = 206, f"bytes {first}-{last}/{len(data)}"
+            return data[first : last + 1]
+        return data
+
+    def on_preupload(self, repo, revision, _):
+        self.admit(repo, write=True)
+        listing, files = self.server.listing(repo, revision), []
+        for path in (file["path"] for file in json.loads(self.body)["files"]):
+            known = listing.get(path, {})
+            mode, oid = "lfs" if path.endswith(LFS_SUFFIXES) else "regular", known.get("lfs", known).get("oid")
+            files.append({"path": path, "uploadMode": mode, "shouldIgnore": False, "oid": oid})
+        return {"files": files}
+
+    def on_lfs(self, *_):
+        self.authenticate()
+        objects = json.loads(self.body)["objects"]
+        for item in objects:
+            if item["oid"] not in self.server.uploads:
+                item["actions"] = {"upload": {"href": f"{self.server.url}/lfs/{item['oid']}"}}
+        return {"objects": objects}
+
+    def on_commit(self, repo, revision, _):
+        self.admit(repo, write=True)
+        header, *lines = map(json.loads, self.body.splitlines())
+        files, pull_request = dict(repo.files(revision)), "create_pr" in self.query
+        if header["value"].get("parentCommit") not in (None, repo.sha(revision)) and not pull_request:
+            raise Refusal(412, "A commit has happened since")
+        for line in lines:
+            key, value, path = line["key"], line["value"], line["value"]["path"]
+            if key == "file":
+                files[path] = base64.b64decode(value["content"])
+            elif key == "lfsFile":
+                files[path] = self.server.uploads[value["oid"]]
+            elif key == "deletedFolder":
+                files = {name: data for name, data in files.items() if not name.startswith(path.rstrip("/") + "/")}
+            elif files.pop(path, None) is None:
+                raise Refusal(404, f"{path} does not exist", X_Error_Code="EntryNotFound")
+        number = len(repo.pull_requests) + 1
+        sha = repo.commit(files, f"refs/pr/{number}" if pull_request else revision, header["value"]["summary"])
+        discussion = f"{self.page()}/discussions/{number}" if pull_request else None
+        return {"commitUrl": f"{self.page()}/commit/{sha}", "commitOid": sha, "pullRequestUrl": discussion}
+
+
+def forget_clients():
+    """Drop the client objects that remember an endpoint."""
+    from huggingface_hub import HfFileSystem
+
+    HfFileSystem.clear_instance_cache()
+    if "transformers.utils.hub" in sys.modules:
+        sys.modules["transformers.utils.hub"]._hf_api = None
+
+
+@pytest.fixture
+def hub(tmp_path_factory):
+    """An empty Hub, with this process's client pointed at it and logged in as `USER`."""
+    import datasets
+    from huggingface_hub import constants, hf_api
+
+    server = Hub(tmp_path_factory.mktemp("hub-home"))
+    resolve = "/{repo_id}/resolve/{revision}/"
+    settings = {
+        constants: {
+            "ENDPOINT": server.url,
+            "HUGGINGFACE_CO_URL_TEMPLATE": server.url + resolve + "{filename}",
+            "HF_HUB_CACHE": str(server.home / "hub"),
+            "HF_TOKEN_PATH": str(server.home / "token"),
+            "HF_HUB_OFFLINE": False,
+            "HF_HUB_DISABLE_XET": True,
+            "HF_HUB_DISABLE_TELEMETRY": True,
+        },
+        hf_api.api: {"endpoint": server.url},
+        datasets.config: {
+            "HF_ENDPOINT": server.url,
+            "HUB_DATASETS_URL": server.url + "/datasets" + resolve + "{path}",
+            "HF_DATASETS_CACHE": server.home / "datasets",
+            "DOWNLOADED_DATASETS_PATH": server.home / "datasets" / "downloads",
+            "HF_HUB_OFFLINE": False,
+            "HF_UPDATE_DOWNLOAD_COUNTS": False,
+            "USE_PARQUET_EXPORT": False,
+        },
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_TOKEN", TOKEN)
+        for owner, values in settings.items():
+            for name, value in values.items():
+                patch.setattr(owner, name, value)
+        forget_clients()
+        yield server
+    forget_clients()
+    server.shutdown()
+    server.server_close()
