@@ -1,0 +1,158 @@
+"""Users' text files and tables in, CSV reports out."""
+
+import codecs
+import csv
+import io
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from .files import atomic
+
+MAX_BYTES = 512 << 20  # the largest table of REAL-PS4 has about 15 MB
+SEPARATORS = ",\t;|"
+HEADER_ROWS = 20  # titles and notes may come first
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as text without surrounding spaces. Iterating yields `(line, {column: cell})`."""
+
+    path: str
+    columns: list[str]
+    rows: list[list[str]]
+    lines: list[int]  # where each row starts in the file, from 1
+
+    def __iter__(self) -> Iterator[tuple[int, dict[str, str]]]:
+        for line, row in zip(self.lines, self.rows, strict=True):
+            yield line, dict(zip(self.columns, row, strict=True))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def column(self, name: str) -> list[str]:
+        index = self.columns.index(name)
+        return [row[index] for row in self.rows]
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    """A text file in UTF-8, or in UTF-16 as Praat and Excel write it, with every line end as a line feed."""
+    with open(path, "rb") as file:
+        if os.fstat(file.fileno()).st_size > MAX_BYTES:
+            raise ValueError(f"{path}: it is larger than the limit of {MAX_BYTES >> 20} MB for a text file")
+        data = file.read(MAX_BYTES)
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), encoding).read()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"{path}, line {line}: it is not UTF-8 text; save it as UTF-8") from error
+    if "\0" in text:
+        raise ValueError(f"{path}: it is not UTF-8 text; save it as UTF-8")
+    return text
+
+
+def read_table(
+    path: str | os.PathLike[str], required: Sequence[str], aliases: Mapping[str, str] | None = None
+) -> Table:
+    """Read a CSV or TSV file as people and spreadsheets save it.
+
+    The header is the first row that, by one of the `SEPARATORS`, names every `required` column. Column names come out
+    in lower case with underscores, and are then renamed by `aliases`. Empty rows and repeated headers are skipped.
+
+    Raises:
+        ValueError: A column is missing or doubled, or a row doesn't fit the header. The message names file and line.
+    """
+    text = read_text(path)
+    separator, header_line, header = _header(str(path), text, required, aliases or {})
+    names = _names(header, aliases or {})
+    if doubled := [name for name in names if name and names.count(name) > 1]:
+        raise ValueError(f"{path}, line {header_line}: there are two columns for {doubled[0]}")
+    named = [index for index, name in enumerate(names) if name]
+    rows, lines = [], []
+    for line, row in _rows(str(path), text, separator):
+        if line <= header_line or not any(row) or row == header:
+            continue
+        if len(row) > len(names) and any(row[len(names) :]):
+            raise ValueError(
+                f"{path}, line {line}: {len(row)} cells, but the header has {len(names)}; "
+                f"put text that holds {separator!r} in double quotes"
+            )
+        if len(row) != len(named) or len(named) != len(names):
+            row = [row[index] if index < len(row) else "" for index in named]
+        rows.append(row)
+        lines.append(line)
+    return Table(str(path), [names[index] for index in named], rows, lines)
+
+
+def _names(header: list[str], aliases: Mapping[str, str]) -> list[str]:
+    names = [re.sub(r"[\W_]+", "_", cell.casefold()).strip("_") for cell in header]
+    return [aliases[name] if name in aliases and aliases[name] not in names else name for name in names]
+
+
+def _header(path: str, text: str, required: Sequence[str], aliases: Mapping[str, str]) -> tuple[str, int, list[str]]:
+    head = list(islice(((n, line) for n, line in enumerate(io.StringIO(text), 1) if line.strip()), HEADER_ROWS))
+    if not head:
+        raise ValueError(f"{path}: the file is empty")
+    missing = list(required)
+    for number, line in head:
+        # With one required column, several separators may fit: the one that finds the most columns is the file's.
+        for separator in sorted(SEPARATORS, key=line.count, reverse=True):
+            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+            header = [cell.strip() for cell in cells]
+            names = _names(header, aliases)
+            if not (lacking := [name for name in required if name not in names]):
+                return separator, number, header
+            missing = min(missing, lacking, key=len)
+    raise ValueError(f"{path}: no column is named {' or '.join(missing)}; the header must name {', '.join(required)}")
+
+
+def _rows(path: str, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    lines = text.split("\n")
+    # Tab-separated files are often written without quoting, so there a quote may be just a character of the text.
+    quoted_cell = r'(?:^|\t)"(?:[^"]|"")*+"(?=\t|$)'
+    plain = separator == "\t" and re.search(r'(?m)(?:^|\t)"', re.sub(quoted_cell, "", text, flags=re.MULTILINE))
+    quoting = csv.QUOTE_NONE if plain else csv.QUOTE_MINIMAL
+    # The last line lets an unclosed quote show, which would otherwise swallow the rows below it.
+    ended = (line + "\n" for line in [*lines, ""])
+    reader = csv.reader(ended, delimiter=separator, quoting=quoting, skipinitialspace=True)  # type: ignore[arg-type]
+    line = 1
+    try:
+        for row in reader:
+            if reader.line_num > line:
+                _check_quotes(lines[line - 1 : reader.line_num], separator)
+            yield line, [cell.strip() for cell in row]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"{path}, line {line}: a double quote is not closed, or a cell is too long") from error
+
+
+def _check_quotes(lines: list[str], separator: str) -> None:
+    """A row over several lines is either a properly quoted cell, or stray quotes that would hide rows."""
+    next(csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True))
+
+
+def write_table(
+    path: str | os.PathLike[str], columns: Sequence[str], rows: Iterable[Mapping[str, object]], *, exact: bool = False
+) -> None:
+    """Write a CSV file. `None` and absent keys become empty cells.
+
+    Text that a spreadsheet would run as a formula gains a leading apostrophe, unless `exact` is set for a file that
+    programs read back.
+    """
+    with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(columns)
+        for row in rows:
+            cells = [row.get(column) for column in columns]
+            writer.writerow(cells if exact else map(_inert, cells))
+
+
+def _inert(cell: object) -> object:
+    if not isinstance(cell, str):
+        return cell
+    cell = cell.replace("\r\n", "\n").replace("\r", "\n")  # the writer quotes only its own line end
+    return "'" + cell if cell.lstrip().startswith(FORMULA_STARTS) else cell
