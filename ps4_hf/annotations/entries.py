@@ -1,0 +1,31 @@
+"""What every format's reader shares."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..timeline import Turn, parse_time
+
+NOBODY = ("", "<na>")
+
+
+@contextmanager
+def at(path: str | os.PathLike[str], line: int) -> Iterator[None]:
+    """Say where a `ValueError` arose."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{path}, line {line}: {error}") from error
+
+
+def seconds(text: str) -> float:
+    """A time in a file. Aligners put a first turn slightly before zero."""
+    return -parse_time(text[1:]) if text.startswith("-") and text[1:2].isdigit() else parse_time(text)
+
+
+def entry(start: float, end: float, speaker: str, text: str | None = None, recording: str | None = None) -> Turn:
+    if end < start:
+        raise ValueError(f"the turn ends at {end:g} s, before it starts at {start:g} s")
+    speaker = " ".join(speaker.split())
+    text = None if text is None else " ".join(text.split())
+    return Turn(max(0.0, start), max(0.0, end), "" if speaker.lower() in NOBODY else speaker, text, recording)

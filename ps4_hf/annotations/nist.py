@@ -1,0 +1,52 @@
+"""NIST's line formats: RTTM (who spoke when) and STM (with the words)."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from ..tables import read_text
+from ..timeline import Turn
+from .entries import at, entry, seconds
+
+OTHER_RTTM_TYPES = re.compile(
+    "SEGMENT|NOSCORE|NO_RT_METADATA|LEXEME|NON-LEX|NON-SPEECH|FILLER|EDIT|IP|SU|CB|A/P|SPKR-INFO", re.IGNORECASE
+)
+STM_GAP, STM_EXCLUDED = "inter_segment_gap", "ignore_time_segment_in_scoring"
+
+
+def _lines(path: str | os.PathLike[str]) -> Iterator[tuple[int, list[str]]]:
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        fields = line.lstrip("\ufeff").split()  # files that were joined with `cat` keep their marks
+        if fields and not fields[0].startswith((";", "#")):
+            yield number, fields
+
+
+def read_rttm(path: str | os.PathLike[str]) -> Iterator[Turn]:
+    for number, fields in _lines(path):
+        if OTHER_RTTM_TYPES.fullmatch(fields[0]):
+            continue
+        with at(path, number):
+            if fields[0].upper() != "SPEAKER" or len(fields) < 8:
+                raise ValueError("expected SPEAKER recording channel start duration <NA> <NA> speaker <NA> <NA>")
+            name = fields[7:]
+            for _ in range(2):  # confidence and lookahead; a name may have been written with its spaces
+                if len(name) > 1 and re.fullmatch(r"<?NA>?|\d*\.\d+", name[-1], re.IGNORECASE):
+                    name.pop()
+            if len(fields) == 10 and re.fullmatch(r"\d+", name[-1]):  # a whole number as the confidence
+                name = name[:1]
+            start = seconds(fields[3])
+            yield entry(start, round(start + seconds(fields[4]), 6), " ".join(name), recording=fields[1])
+
+
+def read_stm(path: str | os.PathLike[str]) -> Iterator[Turn]:
+    for number, fields in _lines(path):
+        with at(path, number):
+            if len(fields) < 5:
+                raise ValueError("expected recording channel speaker start end text")
+            recording, _, speaker, start, end, *words = fields
+            if words and re.fullmatch(r"<[^<>]*,[^<>]*>|<o>|<NA>", words[0], re.IGNORECASE):
+                words.pop(0)  # the label field, such as <o,f0,male>
+            text = " ".join(words)
+            if speaker.lower() != STM_GAP:
+                excluded = text.lower() == STM_EXCLUDED
+                yield entry(seconds(start), seconds(end), "" if excluded else speaker, text, recording)
