@@ -1,4 +1,4 @@
-"""Differentiable spectra and filter banks, computed in float32 whatever the autocast mode."""
+"""Differentiable spectra and filter banks, computed in their input's precision whatever the autocast mode."""
 
 from functools import cache
 
@@ -59,12 +59,12 @@ def kaldi_fbank(waveform: Tensor, mels: int = 80, window: str = "hamming") -> Te
 def _mel_energies(spectrum: Tensor, mels: int, linear_in_mel: bool) -> Tensor:
     energies = power(spectrum)
     with torch.autocast(spectrum.device.type, enabled=False):
-        return energies @ _mel_filters(spectrum.shape[-1], mels, linear_in_mel).to(energies)
+        return energies @ mel_filters(spectrum.shape[-1], mels, linear_in_mel).to(energies)
 
 
 @cache
 @torch.inference_mode(False)  # a cached inference tensor could not be used in training later
-def _mel_filters(bins: int, mels: int, linear_in_mel: bool) -> Tensor:
+def mel_filters(bins: int, mels: int, linear_in_mel: bool) -> Tensor:
     """[bins, mels] HTK triangles up to the Nyquist frequency. Kaldi's sides are straight in mel, PS4's in hertz."""
     hertz = torch.linspace(0, SAMPLE_RATE / 2, bins, dtype=torch.float64)
     low, high = (torch.tensor([LOWEST_MEL_HZ, SAMPLE_RATE / 2], dtype=torch.float64) / 700).log1p().tolist()

@@ -1,7 +1,7 @@
 """Audio in and out. Inside the package, audio is float32, mono, at `SAMPLE_RATE`."""
 
 from .decoding import Source, name_of
-from .reading import MAX_SECONDS, SAMPLE_RATE, SUFFIXES, Info, Samples, duration, info, read, stream
+from .reading import MAX_SECONDS, SAMPLE_RATE, SUFFIXES, Info, Samples, duration, find, info, read, stream
 from .writing import write, writer
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Samples",
     "Source",
     "duration",
+    "find",
     "info",
     "name_of",
     "read",

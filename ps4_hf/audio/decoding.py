@@ -102,7 +102,7 @@ def _file(file: str | io.BytesIO, signature: bytes, stack: ExitStack) -> Decoder
 def _seekable(sound: soundfile.SoundFile) -> Decoder:
     sizes = re.search(r"(?:data|SSND) : (\d+) \(should be (\d+)\)", sound.extra_info)
     cut = sizes is not None and int(sizes[2]) < int(sizes[1]) < UNKNOWN_SIZE
-    if cut or "Junk after the last page" in sound.extra_info and "lacks an end-of-stream" in sound.extra_info:
+    if cut or ("Junk after the last page" in sound.extra_info and "lacks an end-of-stream" in sound.extra_info):
         raise ValueError(f"the file is truncated after {sound.frames / sound.samplerate:.1f} s")
 
     def blocks(first: int) -> Iterator[np.ndarray]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -29,6 +30,12 @@ class Info:
     rate: int
     channels: int
     seconds: float | None  # exact for arrays, WAV, FLAC and Ogg; elsewhere what the container states, if it does
+
+
+def find(folder: Path) -> list[Path]:
+    """The recordings in a folder and below it, sorted, without hidden files such as macOS leaves."""
+    paths = (path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES and path.is_file())
+    return sorted(path for path in paths if not any(part.startswith(".") for part in path.relative_to(folder).parts))
 
 
 def info(source: Source, sampling_rate: int | None = None) -> Info:

@@ -1,0 +1,49 @@
+"""Where, and in which number format, the network runs fastest."""
+
+import torch
+
+PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+def best_device() -> torch.device:
+    """CUDA or Apple's MPS when present, else the CPU."""
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+def resolve_device(name: str) -> torch.device:
+    """The device that a user named, or the best one for "auto"."""
+    if name == "auto":
+        return best_device()
+    try:
+        return torch.empty(0, device=name.lower()).device
+    except (RuntimeError, AssertionError, ImportError) as error:  # which of them depends on the backend
+        raise ValueError(f"the device {name!r} can't be used here; the best one is '{best_device()}'") from error
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies bfloat16 itself. Emulated, it is 15 times slower than float32, or fails."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    if device.type != "cpu" or not (torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled):
+        return False
+    capabilities = torch.cpu.get_capabilities()
+    native = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
+    return bool(native and torch.ops.mkldnn._is_mkldnn_bf16_supported())  # oneDNN may have been limited
+
+
+def resolve_precision(precision: str, device: torch.device) -> torch.dtype:
+    """The dtype for inference that `precision` names. "auto" is the fastest that the device has in hardware."""
+    # On a GPU float16 is as fast as bfloat16 and three bits finer, and the norms keep the values in its range.
+    supported = {"float16": device.type == "cuda", "bfloat16": has_fast_bfloat16(device), "float32": True}
+    usable = [name for name, is_supported in supported.items() if is_supported]
+    if precision == "auto":
+        return PRECISIONS[usable[0]]
+    if precision not in usable:
+        cause = f"this {device.type.upper()} has no hardware for it" if precision in PRECISIONS else "it is unknown"
+        raise ValueError(f"precision {precision!r} can't be used: {cause}; choose from auto, {', '.join(usable)}")
+    return PRECISIONS[precision]
+
+
+def running_in(dtype: torch.dtype, device: torch.device) -> torch.autocast:
+    """A context in which the matrix products use `dtype`, while norms, sums and transforms keep float32."""
+    return torch.autocast(device.type, None if dtype == torch.float32 else dtype, enabled=dtype != torch.float32)
