@@ -1,4 +1,4 @@
-"""Weights for the speaker teachers. Import the fixtures that a test module needs."""
+"""Weights for the teachers. Import the fixtures that a test module needs."""
 
 import hashlib
 import importlib.util
@@ -12,6 +12,7 @@ import pytest
 import torch
 from filelock import FileLock
 from huggingface_hub import cached_assets_path
+from transformers import WhisperConfig, WhisperFeatureExtractor, WhisperForConditionalGeneration, WhisperProcessor
 
 from ps4_hf.files import atomic
 
@@ -50,3 +51,24 @@ def resnet34_file(shared, tmp_path_factory):
     path = tmp_path_factory.mktemp("resnet34") / "avg_model"
     torch.save(synthetic.state_dict(shared / "reference/keys-resnet34.tsv", 0), path)
     return path
+
+
+def random_whisper(source="openai/whisper-tiny", mels=80):
+    """A very small Whisper with the vocabulary of `source`, and its processor."""
+    sizes = {f"{part}_{size}": 1 for part in ("encoder", "decoder") for size in ("layers", "attention_heads")}
+    config = WhisperConfig.from_pretrained(
+        source, d_model=16, encoder_ffn_dim=16, decoder_ffn_dim=16, num_mel_bins=mels, init_std=0.3, **sizes
+    )
+    tokenizer = WhisperProcessor.from_pretrained(source).tokenizer
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        return WhisperForConditionalGeneration(config), WhisperProcessor(WhisperFeatureExtractor(mels), tokenizer)
+
+
+@pytest.fixture(scope="session")
+def random_whisper_folder(tmp_path_factory):
+    """A Whisper that costs almost nothing to run, and knows nothing."""
+    folder = tmp_path_factory.mktemp("whisper")
+    for part in random_whisper():
+        part.save_pretrained(folder)
+    return folder

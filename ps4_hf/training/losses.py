@@ -1,0 +1,167 @@
+"""PS4's four proxy losses. Each takes the extracted [batch, samples] and the rows' lengths, and ignores padding.
+
+Each returns the mean over rows, or with `reduction="none"` a value per row.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..audio import SAMPLE_RATE
+from ..features import KALDI_FRAME, KALDI_HOP
+from ..teachers.dnsmos import Dnsmos
+from ..teachers.frozen import Lengths, row_lengths
+from ..teachers.speaker import SpeakerEncoder
+from ..teachers.whisper import Whisper
+from ..timeline import Spans, to_frames
+
+Reduction: TypeAlias = Literal["mean", "none"]
+
+ENERGY_FLOOR = 1e-8
+LOG_ENERGY_THRESHOLD, LOG_ENERGY_SCALE = -10.0, 5.0
+LONG_AUDIO, LONG_TRANSCRIPT, NO_TRANSCRIPT = "long_audio", "long_transcript", "no_transcript"
+
+
+def _reduce(values: Tensor, reduction: Reduction) -> Tensor:
+    if reduction not in ("mean", "none"):
+        raise ValueError(f"reduction is {reduction!r}, but must be 'mean' or 'none'")
+    return values.mean() if reduction == "mean" else values
+
+
+def _check_rows(waveform: Tensor, **columns: Sequence[object]) -> None:
+    for name, column in columns.items():
+        if isinstance(column, str) or len(column) != len(waveform):
+            raise ValueError(f"{name} must be a list with an entry for each of the {len(waveform)} rows")
+
+
+class TranscriptLoss(nn.Module):
+    """CE: Whisper's cross-entropy on the target's words.
+
+    A row that Whisper can't judge whole is left out of the mean (its own value is 0), and counted in `skipped`.
+    """
+
+    def __init__(self, whisper: Whisper) -> None:
+        super().__init__()
+        self.whisper = whisper
+        self.skipped: Counter[str] = Counter()
+
+    def obstacle(self, transcript: str | None, language: str, samples: int) -> str | None:
+        """Why a row would be skipped, if it would."""
+        if samples > self.whisper.max_samples:
+            return LONG_AUDIO
+        if not transcript or transcript.isspace():
+            return NO_TRANSCRIPT
+        return LONG_TRANSCRIPT if len(self.whisper.tokenize(transcript, language)) > self.whisper.max_tokens else None
+
+    def forward(
+        self,
+        waveform: Tensor,
+        transcripts: Sequence[str],
+        languages: Sequence[str],
+        lengths: Lengths = None,
+        reduction: Reduction = "mean",
+    ) -> Tensor:
+        counts = row_lengths(waveform, lengths)
+        _check_rows(waveform, transcripts=transcripts, languages=languages)
+        obstacles = list(map(self.obstacle, transcripts, languages, counts))
+        self.skipped.update(filter(None, obstacles))
+        values = waveform[:, :0].sum(1)  # zeros that `backward` accepts even if every row is skipped
+        if rows := [row for row, obstacle in enumerate(obstacles) if not obstacle]:
+            tokens = [self.whisper.tokenize(transcripts[row], languages[row]) for row in rows]
+            values[rows] = self.whisper(waveform[rows], tokens, [counts[row] for row in rows])
+            if reduction == "mean":
+                return values[rows].mean()
+        return _reduce(values, reduction)
+
+
+class Anchors(NamedTuple):
+    """What the similarity loss compares an output with. Neither depends on the model, so both can be kept."""
+
+    enrollment: Sequence[Tensor]  # an embedding per row
+    mixture: Sequence[Tensor]
+
+
+class SimilarityLoss(nn.Module):
+    """SIM: the output must be nearer to the enrollment than the mixture is, by a margin of cosine.
+
+    Args:
+        encoders: One encoder for all rows, or one for each language.
+    """
+
+    def __init__(self, encoders: SpeakerEncoder | Mapping[str, SpeakerEncoder], margin: float = 0.2) -> None:
+        super().__init__()
+        self.margin = margin
+        self.by_language = None if isinstance(encoders, SpeakerEncoder) else dict(encoders)
+        self.encoders = nn.ModuleList([encoders] if isinstance(encoders, SpeakerEncoder) else encoders.values())
+
+    def embed(self, waveform: Tensor, languages: Sequence[str], lengths: Lengths = None) -> list[Tensor]:
+        """Each row's embedding by its language's encoder. Their sizes may differ."""
+        counts = row_lengths(waveform, lengths)
+        _check_rows(waveform, languages=languages)
+        embeddings: dict[int, Tensor] = {}
+        for language in dict.fromkeys(languages):
+            if self.by_language is not None and language not in self.by_language:
+                raise ValueError(f"there is no speaker encoder for {language!r}, only for {list(self.by_language)}")
+            encoder = self.encoders[0] if self.by_language is None else self.by_language[language]
+            rows = [row for row, spoken in enumerate(languages) if spoken == language]
+            embeddings.update(zip(rows, encoder(waveform[rows], [counts[row] for row in rows]), strict=True))
+        return [embeddings[row] for row in range(len(waveform))]
+
+    @torch.no_grad()
+    def anchors(
+        self,
+        mixture: Tensor,
+        enrollment: Tensor,
+        languages: Sequence[str],
+        lengths: Lengths = None,
+        enrollment_lengths: Lengths = None,
+    ) -> Anchors:
+        return Anchors(self.embed(enrollment, languages, enrollment_lengths), self.embed(mixture, languages, lengths))
+
+    def forward(
+        self,
+        waveform: Tensor,
+        anchors: Anchors,
+        languages: Sequence[str],
+        lengths: Lengths = None,
+        reduction: Reduction = "mean",
+    ) -> Tensor:
+        gains = [
+            F.cosine_similarity(output, enrollment, dim=0) - F.cosine_similarity(mixture, enrollment, dim=0)
+            for output, enrollment, mixture in zip(self.embed(waveform, languages, lengths), *anchors, strict=True)
+        ]
+        return _reduce((self.margin - torch.stack(gains)).relu(), reduction)
+
+
+class ActivityLoss(nn.Module):
+    """VAD: the output must be loud in the target's segments (pairs of seconds), and quiet outside them."""
+
+    def forward(
+        self, waveform: Tensor, segments: Sequence[Spans], lengths: Lengths = None, reduction: Reduction = "mean"
+    ) -> Tensor:
+        counts = row_lengths(waveform, lengths)
+        _check_rows(waveform, segments=segments)
+        if min(counts) < KALDI_FRAME:
+            raise ValueError(f"a row has {min(counts)} samples, fewer than one frame of {KALDI_FRAME}")
+        values = []
+        for row, count, spans in zip(waveform, counts, segments, strict=True):
+            energy = row[:count].square().unfold(0, KALDI_FRAME, KALDI_HOP).mean(1)
+            logits = (energy.clamp(min=ENERGY_FLOOR).log() - LOG_ENERGY_THRESHOLD) / LOG_ENERGY_SCALE
+            labels = torch.from_numpy(to_frames(spans, len(logits), SAMPLE_RATE / KALDI_HOP))
+            values.append(F.binary_cross_entropy_with_logits(logits, labels.to(logits)))
+        return _reduce(torch.stack(values), reduction)
+
+
+class QualityLoss(nn.Module):
+    """DNSMOS: minus the calibrated overall score."""
+
+    def __init__(self, dnsmos: Dnsmos | None = None) -> None:
+        super().__init__()
+        self.dnsmos = dnsmos or Dnsmos()
+
+    def forward(self, waveform: Tensor, lengths: Lengths = None, reduction: Reduction = "mean") -> Tensor:
+        return _reduce(-self.dnsmos(waveform, lengths)[:, 2], reduction)
