@@ -1,27 +1,12 @@
-# Trains the bundled model from scratch. Add --speech_folder FOLDER.
-model_name_or_path: null
+# The second of the two runs that make the bundled model, after mini-encoder.yaml: the separator learns.
+# Add --speech_folder FOLDER.
+model_name_or_path: runs/mini-encoder
 model_config:
-  n_fft: 768
-  hop_length: 384
-  band_widths: [16, 16, 16, 24, 32, 48, 80, 153]
-  input_channels: [magnitude, tf_map]
-  compression: 0.3
-  tf_map_power: 0.5
-  tf_map_sharpness: 50
-  hidden_size: 64
-  lstm_size: 64
-  num_blocks: 4
-  fused_blocks: 4
-  mask_sizes: [128]
-  speaker_channels: 96
-  speaker_embedding_size: 64
-  freeze_speaker_encoder: false
+  freeze_speaker_encoder: true
 
 mixture_seconds: 2.0
 enrollment_seconds: 3.0
 si_sdr_weight: 1.0
-speaker_id_weight: 0.5
-speaker_pretraining_steps: 1500
 
 batch_size: 4
 optimizer: muon
@@ -29,6 +14,7 @@ learning_rate: 2.0e-3
 weight_decay: 0.05
 warmup_steps: 100
 decay_steps: 7000
-max_steps: 14000
+max_steps: 12500
+seed: 43
 save_steps: 250
 output_dir: runs/mini

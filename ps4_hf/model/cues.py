@@ -42,7 +42,8 @@ class EmbeddingFusion(nn.Module):
     def __init__(self, config: PS4Config) -> None:
         super().__init__()
         self.gain = nn.Linear(config.speaker_embedding_size, config.hidden_size)
-        nn.init.ones_(self.gain.bias)  # a new model starts by leaving the features as they are
+        nn.init.zeros_(self.gain.weight)  # a new model starts by leaving the features as they are
+        nn.init.ones_(self.gain.bias)
 
     def forward(self, x: Tensor, speaker: Tensor, tiling: Whole) -> Tensor:
         """[batch, bands, frames, features] and [batch, embedding] to the shape of the first."""

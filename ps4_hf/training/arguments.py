@@ -14,7 +14,7 @@ from ..pretrained import DEFAULT_MODEL
 @dataclass
 class TrainingArguments:
     model_name_or_path: str | None = DEFAULT_MODEL  # None starts from scratch, with `model_config`
-    model_config: dict[str, Any] = field(default_factory=dict)
+    model_config: dict[str, Any] = field(default_factory=dict)  # also overrides a loaded model's settings
 
     speech_folder: str | None = None  # single speakers' clips, from which mixtures are simulated
     mixture_seconds: float = 2.0

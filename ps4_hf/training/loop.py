@@ -75,7 +75,7 @@ def train(args: TrainingArguments) -> PS4Extractor:
     set_seed(args.seed)
     simulator = Simulator(find_speech(args.speech_folder), args.mixture_seconds, args.enrollment_seconds)
     if args.model_name_or_path:
-        model = PS4Extractor.from_pretrained(args.model_name_or_path)
+        model = PS4Extractor.from_pretrained(args.model_name_or_path, **args.model_config)
     else:
         model = PS4Extractor(PS4Config(**args.model_config))
     objective = Objective(model, simulator.num_voices).train()
