@@ -1,0 +1,168 @@
+"""`load_dataset`: a `datasets` builder for corpora in the REAL-PS4 and REAL-T layouts."""
+
+import hashlib
+import logging
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import datasets
+import pyarrow as pa
+from datasets.builder import Key
+
+from .. import __version__
+from ..names import safe_name
+from . import layout
+from .feature import Waveform
+from .layout import Part
+from .rows import SEGMENTS, TYPES, audio_files, read_complete
+from .stores import Repository, Store, Token, open_store, source_files
+
+SHARDS = 64  # at most, for each part of a stream: loader workers take whole shards, and `shuffle` reorders them
+FEATURES = datasets.Features(
+    {column: Waveform() for column in layout.AUDIO}
+    | datasets.Features.from_arrow_schema(
+        pa.schema({"segments": SEGMENTS} | {name: TYPES[kind] for name, kind in layout.COLUMNS.items()})
+    )
+)
+
+logger = logging.getLogger(__name__)
+
+
+class RealPS4(datasets.ArrowBasedBuilder):
+    """Rows point at the audio files, in the folder or in the Hub's cache, so Arrow holds only the tables."""
+
+    def __init__(self, store: Store, parts: Sequence[Part], streaming: bool, cache_dir: str | None) -> None:
+        self.store, self.parts, self.streaming = store, parts, streaming
+        self.revision = store.commit or _content_hash(store, parts)
+        # A file that has gone since the last load changes the key too, and is then reported.
+        present = [sorted(audio_files(store, part)) for part in parts]
+        key = repr((__version__, str(store.root), self.revision, parts, present))
+        super().__init__(
+            cache_dir=cache_dir,
+            dataset_name="real_ps4",
+            config_name=safe_name("_".join(dict.fromkeys(part.subset for part in parts))),
+            hash=hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:16],
+            **({"repo_id": store.name, "token": store.token} if isinstance(store, Repository) else {}),
+        )
+
+    def _info(self) -> datasets.DatasetInfo:
+        checksums = {self.store.name: {"num_bytes": None, "checksum": self.revision}}
+        return datasets.DatasetInfo(features=FEATURES.copy(), download_checksums=checksums)
+
+    def _split_generators(self, dl_manager: object) -> list[datasets.SplitGenerator]:
+        shards: dict[str, list[pa.Table]] = {}
+        for part in self.parts:
+            table = self._table(part)
+            size = -(-len(table) // SHARDS) if self.streaming else len(table)
+            slices = [table.slice(first, size) for first in range(0, len(table), size)]
+            shards.setdefault(part.split, []).extend(slices)
+            if self.streaming:
+                _count_unlabelled(table["segments"], part.subset)
+        return [datasets.SplitGenerator(split, {"shards": tables}) for split, tables in shards.items()]
+
+    def _table(self, part: Part) -> pa.Table:
+        rows, store = read_complete(self.store, part), self.store
+        if not rows.lines:
+            raise ValueError(f"{store.describe(part.table)}: there are no rows in it")
+        if rows.absent_columns:
+            logger.warning("%s lacks %s, which load empty.", part.table, ", ".join(rows.absent_columns))
+        columns = {}
+        for column in layout.AUDIO:
+            files = rows.files(column)
+            locate = store.url if self.streaming and isinstance(store, Repository) else store.root.joinpath
+            paths = {file: str(locate(part.path(file))) for file in set(files)}
+            columns[column] = FEATURES[column].cast_storage(pa.array([paths[file] for file in files], pa.string()))
+        return pa.table(columns | {name: rows.table[name] for name in rows.table.column_names})
+
+    def _generate_tables(self, shards: list[pa.Table]) -> Iterator[tuple[Key, pa.Table]]:
+        for index, table in enumerate(shards):
+            yield Key(index, 0), table
+
+
+def load_dataset(
+    path: str | os.PathLike[str],
+    name: str | Sequence[str] | None = None,
+    *,
+    split: Any = None,
+    streaming: bool = False,
+    revision: str | None = None,
+    token: Token = None,
+    cache_dir: str | os.PathLike[str] | None = None,
+) -> Any:
+    """Load REAL-PS4, REAL-T or a corpus from `ps4 corpus build`, as `datasets.load_dataset` would.
+
+    A row has `mixture` and `enrollment` (each with `array`, `sampling_rate` and `path`), `segments` (when the target
+    talks, in seconds from the mixture's start; `None` if unlabelled) and the 13 columns of the dataset's card.
+
+    Args:
+        path: A folder, or a dataset on the Hub such as "TaurenMountain/REAL-PS4".
+        name: A subset such as "AMI", or several. By default, all.
+        split: A split, a slice such as "train[:100]", or a list of them. By default a dict of all splits is returned.
+            Splits are named after their folders: train, validation, dev, eval1, eval2.
+        streaming: Return iterable datasets, which fetch audio as it is read and store none.
+        revision: A branch, tag or commit on the Hub.
+        token: For a private or gated repository. By default, the one from `hf auth login`.
+        cache_dir: Where downloads and the rows' cache go, in place of the Hugging Face defaults.
+
+    Only the audio of the rows asked for is downloaded, and an interrupted download carries on at the next call.
+
+    Raises:
+        FileNotFoundError: The corpus, or an audio file that a row names, is missing.
+        ValueError: There is no such subset or split, or a table or label is malformed.
+    """
+    cache = None if cache_dir is None else os.fspath(cache_dir)
+    store = open_store(path, revision, token, cache)
+    parts = layout.select(store.parts, name)
+    split = _checked(split, list(dict.fromkeys(part.split for part in parts)))
+    builder = RealPS4(store, parts, streaming, cache)
+    if streaming:
+        listed = isinstance(split, list)
+        return list(map(builder.as_streaming_dataset, split)) if listed else builder.as_streaming_dataset(split)
+    builder.download_and_prepare()
+    loaded = builder.as_dataset(split)
+    for rows in loaded.values() if isinstance(loaded, dict) else loaded if isinstance(loaded, list) else [loaded]:
+        _count_unlabelled(rows.data["segments"], f"{store.name} ({rows.split})")
+        if isinstance(store, Repository):
+            paths = {path for column in layout.AUDIO for path in audio_paths(rows, column)}
+            store.fetch(path[len(str(store.root)) + 1 :].replace(os.sep, "/") for path in paths)
+    return loaded
+
+
+def audio_paths(rows: datasets.Dataset, column: str) -> list[str]:
+    """Each row's "mixture" or "enrollment" file on this machine, without decoding any."""
+    stored = rows.select_columns(column).with_format("arrow")[:][column].combine_chunks()
+    if stored.field("bytes").null_count < len(stored):
+        raise ValueError(f"the {column} column holds audio that is in no file, as after a `map` that changed it")
+    return stored.field("path").to_pylist()
+
+
+def revision_of(rows: datasets.Dataset | datasets.IterableDataset) -> str:
+    """What loaded rows came from: the Hub's commit, or for a folder "sha256:" and a hash of its tables and labels."""
+    return "+".join(source["checksum"] for source in rows.info.download_checksums.values())
+
+
+def _content_hash(store: Store, parts: Sequence[Part]) -> str:
+    digest = hashlib.sha256()
+    for path in source_files(store, parts):
+        with (store.root / path).open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return f"sha256:{digest.hexdigest()}"
+
+
+def _checked(split: Any, splits: list[str]) -> Any:
+    if isinstance(split, list | tuple):
+        return [_checked(one, splits) for one in split]
+    if not isinstance(split, str | datasets.NamedSplit):
+        return split
+    for name in re.sub(r"\[.*?\]|\(.*?\)|\s", "", str(split)).split("+"):
+        if name.lower() not in [*splits, "all"]:
+            raise ValueError(f"there is no split {name!r}: the splits are {', '.join(splits)}")
+    return str(split).lower()
+
+
+def _count_unlabelled(segments: pa.ChunkedArray, where: str) -> None:
+    if segments.null_count:
+        message = "%s: %d of %d rows have no activity labels, and load with segments=None."
+        logger.warning(message, where, segments.null_count, len(segments))

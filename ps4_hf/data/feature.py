@@ -1,0 +1,88 @@
+"""An `Audio` feature that needs neither torchcodec nor a system FFmpeg."""
+
+import io
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import datasets
+import numpy as np
+import pyarrow as pa
+import soundfile
+import soxr
+from datasets.features.features import register_feature
+from huggingface_hub import constants
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_backoff
+
+from .. import audio
+from .stores import Token, patiently
+
+
+@dataclass
+class Waveform(datasets.Audio):
+    """Decodes to `{"path", "array", "sampling_rate"}`, with `array` as mono float32.
+
+    Audio that `map` has read and left unchanged is stored as its path again, so caches hold no copy of it.
+    """
+
+    sampling_rate: int = audio.SAMPLE_RATE
+    _type: str = field(default="Waveform", init=False, repr=False)
+
+    def decode_example(self, value: dict[str, Any], token_per_repo_id: Mapping[str, Token] | None = None) -> Any:
+        if "array" in value:
+            return value
+        path, source = value["path"], value["bytes"]
+        if source is None and path.startswith(prefix := f"{constants.ENDPOINT}/datasets/"):
+            repo_id = path.removeprefix(prefix).partition("/resolve/")[0]
+            source = _download(path, (token_per_repo_id or {}).get(repo_id))
+        samples = audio.read(path if source is None else source, role=path or "audio")
+        if self.sampling_rate != audio.SAMPLE_RATE:
+            samples = soxr.resample(samples, audio.SAMPLE_RATE, self.sampling_rate)
+        return {"path": path, "array": samples, "sampling_rate": self.sampling_rate}
+
+    def encode_example(self, value: Any) -> dict[str, Any]:
+        if isinstance(value, str | os.PathLike):
+            return {"bytes": None, "path": os.fspath(value)}
+        if isinstance(value, bytes):
+            return {"bytes": value, "path": None}
+        if value.get("array") is None:
+            return {"bytes": value.get("bytes"), "path": value.get("path")}
+        samples, rate = np.asarray(value["array"], np.float32), value.get("sampling_rate") or self.sampling_rate
+        stored = {"bytes": None, "path": value.get("path")}
+        on_disk = rate == self.sampling_rate and os.path.isfile(stored["path"] or "")
+        if on_disk and np.array_equal(samples, self.decode_example(stored)["array"]):
+            return stored
+        file = io.BytesIO()
+        soundfile.write(file, samples.T, rate, "FLOAT", format="WAV")
+        return {"bytes": file.getvalue(), "path": None}
+
+    def cast_storage(self, storage: pa.Array) -> pa.StructArray:
+        if pa.types.is_struct(storage.type) and "array" in storage.type.names:
+            encoded = [self.encode_example(_decoded(item)) if item.is_valid else None for item in storage]
+            storage = pa.array(encoded, self.pa_type)
+        return super().cast_storage(storage)
+
+
+def _decoded(item: pa.StructScalar) -> dict[str, Any]:
+    flat = item["array"].is_valid and pa.types.is_primitive(item["array"].type.value_type)
+    # Python lists of samples would take 50 times as long.
+    return {key: value.values.to_numpy() if key == "array" and flat else value.as_py() for key, value in item.items()}
+
+
+@lru_cache(maxsize=64)  # neighbouring rows share their files, and each request counts against the Hub's rate limit
+def _download(url: str, token: Token) -> bytes:
+    def request() -> bytes:
+        headers, timeout = build_hf_headers(token=token), constants.HF_HUB_DOWNLOAD_TIMEOUT
+        response = http_backoff("GET", url, headers=headers, follow_redirects=True, timeout=timeout)
+        hf_raise_for_status(response)
+        return response.content
+
+    return patiently(request)
+
+
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "'register_feature' is experimental")
+    register_feature(Waveform, Waveform.__name__)

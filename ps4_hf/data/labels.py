@@ -1,0 +1,79 @@
+"""When each mixture's target talks, from REAL-PS4's activity file or REAL-T's overlap records."""
+
+import json
+import math
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from .. import timeline
+from ..tables import read_text
+from . import layout
+
+TOLERANCE = 0.02  # seconds by which a record's ends may differ from those in a mixture's id, as in REAL-T's scorer
+
+Segments: TypeAlias = list[list[float]]
+Labels: TypeAlias = Callable[[str, str], Segments | None]  # from a mixture's id and a speaker
+Report: TypeAlias = Callable[[str], None]  # takes a problem; it may raise
+
+
+def read_activity(path: Path, report: Report) -> Labels:
+    found: dict[tuple[str, str], Segments | None] = {}
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        try:
+            if line.strip():
+                entry = json.loads(line)
+                key, segments = (str(entry["mixture_utterance"]), str(entry["speaker"])), entry["segments"]
+                segments = None if segments is None else [_span(*pair) for pair in segments]
+                if found.setdefault(key, segments) != segments:
+                    raise ValueError(f"{key[1]} in {key[0]} has other segments on an earlier line")
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            report(f"{path}, line {number}: {_cause(error)}")
+    return lambda mixture, speaker: found.get((mixture, speaker))
+
+
+def read_overlaps(path: Path, subset: str, report: Report) -> Labels:
+    records: dict[str, list[tuple[list[float], list[timeline.Turn]]]] = {}
+    text = read_text(path)
+    try:
+        records = {recording: list(map(_record, listed)) for recording, listed in json.loads(text).items()}
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        report(
+            f"{path}, line {error.lineno}: {_cause(error)}" if hasattr(error, "lineno") else f"{path}: {_cause(error)}"
+        )
+
+    @cache
+    def labels(mixture: str, speaker: str) -> Segments | None:
+        try:
+            recording, start, end = layout.parse_mixture(mixture)
+        except ValueError:
+            return None  # such an id matches no record, and the row is counted as unlabelled
+        for (first, last), turns in records.get(recording) or records.get(recording.removeprefix(f"{subset}_"), []):
+            if abs(first - start) <= TOLERANCE and abs(last - end) <= TOLERANCE:
+                spans = timeline.clip((t.span for t in turns if t.speaker == speaker), start, end, relative=True)
+                return [[round(first, 6), round(last, 6)] for first, last in spans] or None
+        return None
+
+    return labels
+
+
+def _record(record: Any) -> tuple[list[float], list[timeline.Turn]]:
+    span = _span(record["overlap_info"]["overlap_start_time"], record["overlap_info"]["overlap_end_time"])
+    named = [segment for segment in record["overlap_segments"] if segment.get("speaker")]
+    return span, [timeline.Turn(float(s["start_time"]), float(s["end_time"]), str(s["speaker"])) for s in named]
+
+
+def _span(*times: Any) -> list[float]:
+    span = list(map(float, times))
+    if len(span) != 2 or not -math.inf < span[0] <= span[1] < math.inf:
+        raise ValueError(f"{str(list(times))[:60]} is not a start and a later end")
+    return span
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON ({error.msg})"
+    if isinstance(error, KeyError):
+        return f"an entry lacks {error}"
+    return str(error) if isinstance(error, ValueError) else "an entry has the wrong structure"

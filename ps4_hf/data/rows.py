@@ -1,0 +1,105 @@
+"""A part's table and labels as typed rows."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import pyarrow as pa
+
+from ..tables import Table, read_table
+from . import labels, layout
+from .layout import Part
+from .stores import Store, label_file, source_files
+
+TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64()}
+SEGMENTS = pa.list_(pa.list_(pa.float64()))
+NO_NUMBER = ("", "nan", "na", "n/a", "none", "null")
+
+
+@dataclass(frozen=True)
+class Rows:
+    part: Part
+    table: pa.Table  # `segments` and the 13 columns
+    lines: list[int]  # of each row in the CSV file
+    absent_columns: list[str]
+
+    def files(self, column: str) -> list[str]:
+        """Each row's "mixture" or "enrollment" file, relative to the part's root."""
+        ids, folder = layout.AUDIO[column]
+        return [layout.audio_file(folder, utterance) for utterance in self.table[ids].to_pylist()]
+
+
+def refuse(problem: str) -> None:
+    raise ValueError(problem)
+
+
+def read_rows(store: Store, part: Part, report: labels.Report = refuse) -> Rows:
+    """Every row of a part. A cell or label that can't be read is reported and, if `report` returns, left empty."""
+    source_files(store, [part])
+    ids = [column for column, _ in layout.AUDIO.values()]
+    table = read_table(store.root / part.table, ids, layout.COLUMN_ALIASES)
+    absent = [name for name in layout.COLUMNS if name not in table.columns]
+    cells = {name: [""] * len(table) if name in absent else table.column(name) for name in layout.COLUMNS}
+    cells["source"] = [source or part.subset for source in cells["source"]]
+
+    source = label_file(store, part)
+    segments: list[labels.Segments | None] = [None] * len(table)
+    if source == part.activity:
+        lookup = labels.read_activity(store.root / source, report)
+    elif source:
+        lookup = labels.read_overlaps(store.root / source, part.subset, report)
+    if source:
+        segments = list(map(lookup, cells["mixture_utterance"], cells["speaker"]))
+
+    columns = {"segments": pa.array(segments, SEGMENTS)}
+    for name, kind in layout.COLUMNS.items():
+        values = cells[name] if kind is str else _numbers(table, name, cells[name], report)
+        columns[name] = pa.array(values, TYPES[kind])
+    return Rows(part, pa.table(columns), table.lines, absent)
+
+
+def _numbers(table: Table, name: str, cells: list[str], report: labels.Report) -> list[float | None]:
+    whole = layout.COLUMNS[name] is int
+
+    @cache
+    def number(cell: str) -> float | None:
+        if cell.lower() in NO_NUMBER:
+            return None
+        value = float(cell.replace(",", "."))  # no column reaches 1,000, so a comma is a decimal mark
+        if not math.isfinite(value) or (whole and (value % 1 or abs(value) >= 2**31)):
+            raise ValueError
+        return int(value) if whole else value
+
+    values: list[float | None] = []
+    for line, cell in zip(table.lines, cells, strict=True):
+        try:
+            values.append(number(cell))
+        except ValueError:
+            report(f"{table.path}, line {line}: {name} is {cell[:40]!r}, which is not a {'whole ' * whole}number")
+            values.append(None)
+    return values
+
+
+def audio_files(store: Store, part: Part) -> set[str]:
+    """The files in a part's audio folders, relative to its root."""
+    return {f"{folder}/{name}" for _, folder in layout.AUDIO.values() for name in store.names(part.path(folder))}
+
+
+def missing_audio(store: Store, rows: Rows) -> list[str]:
+    """A message for each file that rows name and the audio folders lack. So no id can lead out of those folders."""
+    present, missing = audio_files(store, rows.part), {}
+    for column in layout.AUDIO:
+        for line, file in zip(rows.lines, rows.files(column), strict=True):
+            if file not in present and file not in missing:
+                named = f"line {line} of {rows.part.table} names it"
+                missing[file] = f"{store.describe(rows.part.path(file))}: the file is missing, but {named}"
+    return list(missing.values())
+
+
+def read_complete(store: Store, part: Part) -> Rows:
+    """A part's rows, all of which have their audio."""
+    rows = read_rows(store, part)
+    if missing := missing_audio(store, rows):
+        more = f"; `ps4 dataset check` lists {len(missing) - 1} more" if missing[1:] else ""
+        raise FileNotFoundError(missing[0] + more)
+    return rows

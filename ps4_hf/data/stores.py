@@ -1,0 +1,184 @@
+"""Where a corpus's files are: in a folder, or in a dataset repository on the Hub."""
+
+import logging
+import os
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import TypeAlias, TypeVar
+
+import huggingface_hub as hub
+from huggingface_hub import errors
+from huggingface_hub.utils import parse_ratelimit_headers, tqdm
+
+from . import layout
+from .layout import Part
+
+DOWNLOADS = 8  # at a time
+RATE_LIMIT_WAITS = 12  # for one request, on top of the client's own; the Hub's windows last five minutes
+DEPTH = 3  # folders above a table, as in AMI/held_out/VALIDATION
+
+Token: TypeAlias = str | bool | None
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
+
+class Folder:
+    commit = None
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.root = Path(path).expanduser().resolve()
+        self.name = str(self.root)
+        self.parts = layout.find_parts(self._tables(self.root, DEPTH))
+        if not self.parts and (self.root.parent / layout.MIXTURES).is_dir():  # a split's folder, such as DEV
+            self.parts = layout.find_parts(f"{self.root.name}/{name}" for name in os.listdir(self.root))
+            self.root = self.root.parent
+
+    def _tables(self, folder: Path, depth: int) -> Iterator[str]:
+        for entry in os.scandir(folder):
+            if entry.name.startswith((".", "__")) or entry.name in (layout.MIXTURES, layout.ENROLLMENTS):
+                continue
+            if entry.name.endswith(".csv"):
+                yield Path(entry).relative_to(self.root).as_posix()
+            elif depth and entry.is_dir() and os.access(entry, os.R_OK):
+                yield from self._tables(Path(entry), depth - 1)
+
+    def has(self, path: str) -> bool:
+        return (self.root / path).is_file()
+
+    def names(self, folder: str) -> set[str]:
+        """The files in a folder."""
+        if not (self.root / folder).is_dir():
+            return set()
+        return {entry.name for entry in os.scandir(self.root / folder) if entry.is_file()}
+
+    def fetch(self, paths: Iterable[str]) -> None:
+        """The files are already here."""
+
+    def describe(self, path: str) -> str:
+        return str(self.root / path)
+
+
+class Repository:
+    """One commit of a dataset repository. `root` is its folder in the Hub's cache, which `fetch` fills."""
+
+    def __init__(self, repo_id: str, revision: str | None, token: Token, cache_dir: str | None = None) -> None:
+        self.name, self.token = repo_id, token
+        self.cache = Path(cache_dir or hub.constants.HF_HUB_CACHE).expanduser().resolve()
+        resolve = partial(hub.HfApi(token=token).resolve_revision, repo_id, repo_type="dataset", revision=revision)
+        self.commit: str = patiently(partial(resolve, cache_dir=self.cache)).resolved
+        self.root = self.cache / f"datasets--{repo_id.replace('/', '--')}" / "snapshots" / self.commit
+        self._where = {"repo_id": repo_id, "repo_type": "dataset", "revision": self.commit, "cache_dir": self.cache}
+        try:
+            tree = hub.get_cached_repo_tree(**self._where)
+        except errors.CachedRepoTreeNotFoundError:
+            # A snapshot caches the listing, with which the client also saves a request for every file.
+            small = [layout.CARD, ".gitattributes"]
+            patiently(
+                partial(hub.snapshot_download, **self._where, token=token, allow_patterns=small, tqdm_class=_Quiet)
+            )
+            tree = hub.get_cached_repo_tree(**self._where)
+        self.files = {entry.path for entry in tree}
+        self.parts = layout.find_parts(self.files)
+
+    def has(self, path: str) -> bool:
+        return path in self.files
+
+    def names(self, folder: str) -> set[str]:
+        return {name for parent, _, name in (path.rpartition("/") for path in self.files) if parent == folder}
+
+    def fetch(self, paths: Iterable[str]) -> None:
+        """Download those of the files that the cache lacks."""
+        missing = sorted(path for path in set(paths) if not os.path.exists(os.path.join(self.root, path)))
+        download = partial(hub.hf_hub_download, **self._where, token=self.token, tqdm_class=_Quiet)
+        pool = ThreadPoolExecutor(DOWNLOADS)
+        try:
+            done = pool.map(lambda path: patiently(partial(download, filename=path)), missing)
+            for _ in tqdm(done, desc=self.name, total=len(missing), unit="file", disable=not missing, delay=2):
+                pass
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def describe(self, path: str) -> str:
+        return f"{self.name}/{path}"
+
+    def url(self, path: str) -> str:
+        return hub.hf_hub_url(self.name, path, repo_type="dataset", revision=self.commit)
+
+
+Store: TypeAlias = Folder | Repository
+
+
+class _Quiet(tqdm):
+    """In place of the client's bar for each file."""
+
+    def __init__(self, *arguments: object, **options: object) -> None:
+        super().__init__(*arguments, **{**options, "disable": True})
+
+
+def open_store(
+    path: str | os.PathLike[str], revision: str | None = None, token: Token = None, cache_dir: str | None = None
+) -> Store:
+    """The corpus in a folder or, if there is no such folder, in the Hub repository of that name."""
+    name = os.fspath(path)
+    store: Store
+    if os.path.isdir(os.path.expanduser(name)):
+        if revision is not None:
+            raise ValueError(f"{name}: a folder has no revisions, so {revision!r} can't be loaded from it")
+        store = Folder(name)
+    elif os.path.exists(name):
+        raise NotADirectoryError(f"{name}: this is a file; name the corpus's folder")
+    elif isinstance(path, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
+        store = _open_repository(name, revision, token, cache_dir)
+    else:
+        raise FileNotFoundError(f"{name}: there is no such folder")
+    if not store.parts:
+        example = layout.built_part("AMI").table
+        raise FileNotFoundError(f"{name}: there is no corpus in it; a corpus has tables such as {example}")
+    return store
+
+
+def _open_repository(name: str, revision: str | None, token: Token, cache_dir: str | None) -> Repository:
+    try:
+        return Repository(name, revision, token, cache_dir)
+    except errors.GatedRepoError as error:
+        raise PermissionError(f"{name}: it is gated; accept its terms on the Hub and run `hf auth login`") from error
+    except errors.RepositoryNotFoundError as error:
+        hint = "if it is private, run `hf auth login`"
+        raise FileNotFoundError(f"{name}: there is no such folder, and no such dataset on the Hub; {hint}") from error
+    except errors.RevisionNotFoundError as error:
+        raise ValueError(f"{name}: there is no revision {revision!r}") from error
+    except errors.RevisionResolutionError as error:
+        cause = "there is no such folder, the Hub can't be reached, and the cache has no copy"
+        raise ConnectionError(f"{name}: {cause} ({error.__cause__})") from error
+
+
+def patiently(request: Callable[[], T]) -> T:
+    """Make a request of the Hub, waiting out its rate limit."""
+    for _ in range(RATE_LIMIT_WAITS):
+        try:
+            return request()
+        except OSError as error:
+            response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+            if response is None or response.status_code != 429:
+                raise
+            limit = parse_ratelimit_headers(response.headers)
+            seconds = limit.reset_in_seconds + 1 if limit else 30
+            logger.warning("The Hub's rate limit is reached; waiting %d s.", seconds)
+            time.sleep(seconds)
+    return request()
+
+
+def label_file(store: Store, part: Part) -> str | None:
+    """Where a part's activity labels are: REAL-PS4 lists them, and REAL-T has only its overlap records."""
+    return next((path for path in (part.activity, part.overlaps) if store.has(path)), None)
+
+
+def source_files(store: Store, parts: Iterable[Part]) -> list[str]:
+    """The files that the parts' rows are read from, fetched."""
+    paths = [path for part in parts for path in (part.table, label_file(store, part)) if path]
+    store.fetch(paths)
+    return paths
