@@ -1,0 +1,91 @@
+"""`ps4 evaluate`."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+BY_LANGUAGE = "[LANGUAGE=]ID"
+
+
+def evaluate(
+    dataset: Annotated[str, Argument(help="A Hub id or a folder, in the layout of REAL-T or REAL-PS4.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="For the results. A second run resumes.")],
+    model: Annotated[list[str] | None, Option(metavar="ID", help="A model to run and score. Repeatable.")] = None,
+    outputs: Annotated[list[Path] | None, Option(metavar="FOLDER", help="A system's outputs. Repeatable.")] = None,
+    subset: Annotated[list[str] | None, Option(metavar="NAME", help="A corpus. Repeatable. [default: all]")] = None,
+    split: Annotated[
+        str | None, Option(metavar="NAME", help="Such as DEV or 'DEV[:100]'. [default: a held-out one, else train]")
+    ] = None,
+    revision: Annotated[str | None, Option(help="The dataset's branch, tag or commit on the Hub.")] = None,
+    metrics: Annotated[str, Option(help="Separated by commas.")] = "ter,sim,dnsmos,timing,si_sdr,sim2,leak",
+    asr_model: Annotated[
+        list[str] | None,
+        Option(
+            metavar=BY_LANGUAGE, help="A transformers model or sherpa-onnx folder. [default: openai/whisper-large-v2]"
+        ),
+    ] = None,
+    speaker_model: Annotated[
+        list[str] | None, Option(metavar=BY_LANGUAGE, help="For sim. [default: WeSpeaker's ResNet34 for the language]")
+    ] = None,
+    second_speaker_model: Annotated[
+        list[str] | None, Option(metavar=BY_LANGUAGE, help="For sim2. [default: funasr/campplus]")
+    ] = None,
+    vad_model: Annotated[str | None, Option(metavar="ID", help="For timing. [default: FireRedTeam/FireRedVAD]")] = None,
+    text_rule: Annotated[
+        str | None, Option(metavar="RULE", help="final, early or both. [default: final on REAL-T, else both]")
+    ] = None,
+    precision: Annotated[str, Option(help="Of the models: auto, float32, bfloat16 or float16.")] = "auto",
+    device: Annotated[str, Option(help="Such as cpu or cuda:1.")] = "auto",
+    card: Annotated[Path | None, Option(metavar="FILE", help="A model card whose model-index gets the scores.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace another evaluation's results.")] = False,
+) -> None:
+    """Score models, or anyone's outputs, by the REAL-T protocol."""
+    import datasets
+    from huggingface_hub.utils import enable_progress_bars
+    from transformers.utils import logging
+
+    from ..evaluation import results, run, terminal
+
+    logging.set_verbosity_error()  # Whisper's `generate` has advice for programmers on every call
+    logging.disable_progress_bar()
+    datasets.disable_progress_bars()
+    enable_progress_bars()  # downloads keep theirs
+    summary = run.evaluate(
+        dataset,
+        output,
+        models=model or (),
+        outputs=outputs or (),
+        subsets=subset or (),
+        split=split,
+        revision=revision,
+        metrics=metrics,
+        asr_model=_by_language(asr_model),
+        speaker_model=_by_language(speaker_model),
+        second_speaker_model=_by_language(second_speaker_model),
+        vad_model=vad_model,
+        text_rule=text_rule,
+        precision=precision,
+        device=device,
+        card=card,
+        overwrite=overwrite,
+        progress=True,
+    )
+    if os.environ.get("RANK", "0") == "0":
+        print(terminal.overview(summary), f"Report: {output / results.REPORT}", sep="\n", flush=True)
+        if failures := terminal.failures(summary):
+            raise ValueError(f"{failures}; {output / results.SCORES} says which")
+
+
+def _by_language(values: list[str] | None) -> dict[str, str]:
+    from ..evaluation.judges import ANY_LANGUAGE
+
+    sources: dict[str, str] = {}
+    for value in values or []:
+        match = re.fullmatch(r"([A-Za-z]{2,3})=(.+)", value)
+        language, source = (match[1].lower(), match[2]) if match else (ANY_LANGUAGE, value)
+        if sources.setdefault(language, source) != source:
+            raise ValueError(f"{sources[language]} and {source} have the same job: write en=ONE and zh=OTHER")
+    return sources

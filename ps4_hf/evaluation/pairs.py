@@ -1,0 +1,154 @@
+"""A dataset's rows as what scoring needs of them."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
+
+from .. import audio
+from ..data import layout
+from ..data.builder import audio_paths, load_dataset
+from ..data.stores import Store, open_store
+from ..names import safe_name
+from .provenance import public_name
+from .published import DEV_PAIRS
+
+TARGETS = "targets"  # beside the mixtures: <mixture>-<speaker>.wav
+USUAL_SPLITS = ("dev", "validation", "test", "eval1", "eval2", "train")  # the first that exists is the default
+REAL_T_SPLITS = {"dev", "eval", "eval1", "eval2"}
+REAL_T_CORPORA = {*DEV_PAIRS, "unseen_CN", "unseen_EN"}
+UNKNOWN_LANGUAGE = "und"
+LANGUAGE_CODES = {**TO_LANGUAGE_CODE, "eng": "en", "cn": "zh", "cmn": "zh", "zho": "zh"}
+LENGTH_TOLERANCE = 0.1  # seconds; the baselines cut their outputs to whole hops
+MAX_NAME_BYTES = 250
+
+
+@dataclass(frozen=True)
+class Pair:
+    corpus: str
+    language: str
+    mixture_id: str
+    enrollment_id: str
+    speaker: str
+    transcript: str
+    segments: list[list[float]] | None
+    seconds: float
+    mixture: Path
+    enrollment: Path
+    other_enrollment: Path | None
+    target: Path | None
+
+    @property
+    def name(self) -> str:
+        """The challenge's name for the output. Ids hold hyphens too, so it can't be split again."""
+        return f"{self.mixture_id}-{self.enrollment_id}"
+
+    @property
+    def file_stem(self) -> str:
+        """Each id is already a file's name, but together they may be too long for one."""
+        return self.name if len(self.name.encode()) <= MAX_NAME_BYTES else safe_name(self.name)
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in (self.mixture, self.enrollment, self.other_enrollment, self.target) if path]
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    source: str
+    split: str
+    revision: str | None  # the commit, if it is from the Hub
+    pairs: list[Pair]
+    is_real_t: bool
+    left_out: list[str]  # the corpora that lack the split
+
+
+def load_benchmark(
+    dataset: str | os.PathLike[str], subsets: str | Sequence[str], split: str | None, revision: str | None
+) -> Benchmark:
+    """The pairs in the dataset's order. `split` may join several with "+", and a slice applies to each corpus."""
+    store = open_store(dataset, revision)
+    parts = layout.select(store.parts, subsets if isinstance(subsets, str) else ",".join(subsets) or None)
+    splits = [part.split for part in parts]
+    split = (split or next(name for name in [*USUAL_SPLITS, *splits] if name in splits)).lower().replace(" ", "")
+    pairs, used = [], []
+    for term in split.split("+"):
+        match = re.fullmatch(r"(\w+)(\[(-?\d+%?)?:(-?\d+%?)?\])?", term)
+        chosen = [part for part in parts if match and match[1] in (part.split, "all")]
+        if not match or not chosen:
+            raise ValueError(f"there is no split {term!r}: the splits are {', '.join(dict.fromkeys(splits))}")
+        for part in chosen:
+            rows = load_dataset(dataset, [part.subset], split=part.split + (match[2] or ""), revision=store.commit)
+            pairs += _pairs(store, part, rows) if len(rows) else []
+        used += chosen
+    if not pairs:
+        raise ValueError(f"{dataset}: the split {split} has no rows")
+    ids: dict[tuple[str, str], tuple[Path, Path]] = {}
+    for pair in pairs:
+        if ids.setdefault((pair.corpus, pair.name), (pair.mixture, pair.enrollment)) != (pair.mixture, pair.enrollment):
+            raise ValueError(f"{dataset}: two different pairs of {pair.corpus} would have the output {pair.name}")
+    # REAL-PS4 and the corpora that we build have the same corpus names, but begin their ids with them.
+    is_real_t = all(part.split in REAL_T_SPLITS and part.subset in REAL_T_CORPORA for part in used)
+    is_real_t &= not any(pair.mixture_id.startswith(f"{pair.corpus}_") for pair in pairs if pair.corpus in DEV_PAIRS)
+    left_out = sorted({part.subset for part in parts} - {part.subset for part in used})
+    return Benchmark(public_name(dataset), split, store.commit, pairs, is_real_t, left_out)
+
+
+def _pairs(store: Store, part: layout.Part, dataset: Any) -> list[Pair]:
+    rows = dataset.remove_columns(list(layout.AUDIO)).to_list()
+    mixtures, enrollments = (list(map(Path, audio_paths(dataset, column))) for column in layout.AUDIO)
+    targets = _targets(store, part, rows)
+    clips = defaultdict(set)
+    for row, enrollment in zip(rows, enrollments, strict=True):
+        clips[_voice(row)].add(enrollment)
+    # Each of a voice's clips is followed by its next, and the last by the first.
+    rings = {voice: sorted(own) for voice, own in clips.items() if len(own) > 1}
+    following = {(voice, a): b for voice, own in rings.items() for a, b in zip(own, [*own[1:], own[0]], strict=True)}
+    duration, pairs = cache(audio.duration), []
+    for row, mixture, enrollment, target in zip(rows, mixtures, enrollments, targets, strict=True):
+        seconds = duration(mixture)
+        if target and abs(duration(target) - seconds) > LENGTH_TOLERANCE:
+            raise ValueError(f"{target}: it lasts {duration(target):.2f} s, but its mixture {seconds:.2f} s")
+        with suppress(ValueError):  # the official scorer takes the duration from the id, and other ids state none
+            _, start, end = layout.parse_mixture(row["mixture_utterance"])
+            seconds = end - start if abs(end - start - seconds) <= LENGTH_TOLERANCE else seconds
+        language = re.split("[-_]", row["language"].lower())[0]
+        pairs.append(
+            Pair(
+                corpus=part.subset,
+                language=LANGUAGE_CODES.get(language, language) or UNKNOWN_LANGUAGE,
+                mixture_id=row["mixture_utterance"],
+                enrollment_id=row["enrolment_speakers_utterance"],
+                speaker=row["speaker"],
+                transcript=row["ground_truth_transcript"],
+                segments=row["segments"],
+                seconds=seconds,
+                mixture=mixture,
+                enrollment=enrollment,
+                other_enrollment=following.get((_voice(row), enrollment)),
+                target=target,
+            )
+        )
+    return pairs
+
+
+def _voice(row: Mapping[str, Any]) -> tuple[str, str]:
+    """Rows that surely have one target: a speaker's label may mean someone else in another recording."""
+    if not row["speaker"]:
+        return "", row["enrolment_speakers_utterance"]
+    return layout.recording_of(row["mixture_utterance"]), row["speaker"]
+
+
+def _targets(store: Store, part: layout.Part, rows: Sequence[Mapping[str, Any]]) -> list[Path | None]:
+    names = [Path(name) for name in sorted(store.names(part.path(TARGETS)))]
+    files = {name.stem: part.path(TARGETS, name.name) for name in names if name.suffix.lower() in audio.SUFFIXES}
+    found = [files.get(f"{row['mixture_utterance']}-{row['speaker']}") for row in rows]
+    store.fetch(filter(None, found))
+    return [store.root / path if path else None for path in found]

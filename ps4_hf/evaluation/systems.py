@@ -1,0 +1,163 @@
+"""What is evaluated: a model that we run as the challenge does, or a folder of anyone's outputs."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+import torch
+
+from .. import __version__, audio
+from ..model.extractor import PS4Extractor
+from ..model.precision import resolve_precision
+from ..names import safe_name
+from ..tables import read_table, write_table
+from .journal import Journal
+from .pairs import Pair
+from .provenance import digest, files_digest, location, public_name, weights_digest
+from .signals import PEAK, at_peak
+from .workers import Workers
+
+MIXTURE = "mixture"  # the name of the unprocessed row
+MAPPING = "tse_audio_mapping.csv"
+
+
+@dataclass
+class System:
+    name: str
+    record: dict[str, Any]  # what the report says of it
+    outputs: list[Path | None]  # by pair
+    model: PS4Extractor | None = None
+    errors: dict[int, str] = field(default_factory=dict)  # why the model gave nothing, by pair
+
+
+def system_names(sources: Sequence[str | os.PathLike[str]]) -> list[str]:
+    """The end of each id or path, with as much before it as tells them apart."""
+    places = [Path(location(source)) for source in sources]
+    if twice := [place for place, count in Counter(places).items() if count > 1]:
+        raise ValueError(f"{twice[0]} is given twice")
+    parts = [place.relative_to(place.anchor).parts for place in places]
+
+    def ending(own: tuple[str, ...]) -> str:
+        others = [other for other in parts if other is not own]
+        for depth in range(1, len(own)):
+            name = "_".join(own[-depth:])
+            if name.casefold() not in {MIXTURE, *("_".join(other[-depth:]).casefold() for other in others)}:
+                return name
+        return "_".join(own)
+
+    return [safe_name(ending(own)) for own in parts]
+
+
+def unprocessed(pairs: Sequence[Pair]) -> System:
+    return System(MIXTURE, {"kind": "unprocessed"}, [pair.mixture for pair in pairs])
+
+
+def from_model(
+    name: str, source: str | os.PathLike[str], pairs: Sequence[Pair], folder: Path, device: torch.device, precision: str
+) -> System:
+    """A model whose outputs will be in `folder`."""
+    dtype = resolve_precision(precision, device)
+    model = PS4Extractor.from_pretrained(source).to(device).eval()
+    record = {
+        "kind": "model",
+        "source": public_name(source),
+        "weights": weights_digest(model),
+        "precision": str(dtype).removeprefix("torch."),
+        "device": device.type,
+        "inference": f"the whole clip and the whole enrollment, nothing muted or skipped, scaled to peak {PEAK}",
+    }
+    paths = [folder / safe_name(pair.corpus) / "wav" / f"{pair.file_stem}.wav" for pair in pairs]
+    return System(name, record, list(paths), model)
+
+
+def from_folder(name: str, source: str | os.PathLike[str], pairs: Sequence[Pair]) -> System:
+    """Outputs in the challenge's layout, or named as there and lying anywhere below the folder."""
+    folder = Path(source).expanduser()
+    if not folder.is_dir():
+        raise NotADirectoryError(f"{source}: there is no such folder of outputs")
+    children = {child.name.casefold(): child for child in folder.iterdir() if child.is_dir()}
+    corpora = {pair.corpus for pair in pairs}
+    roots = {corpus: children.get(corpus.casefold(), folder) for corpus in corpora}
+    indexes = {root: _index(root) for root in set(roots.values())}
+    owners = defaultdict(set)
+    outputs: list[Path | None] = []
+    for pair in pairs:
+        index = indexes[roots[pair.corpus]]
+        found = index.get(pair.name) or index.get(pair.file_stem, [])
+        if len(found) > 1:
+            found = [path for path in found if pair.corpus in path.relative_to(folder).parts] or found
+        if len(found) > 1:
+            raise ValueError(f"{source}: {found[0]} and {found[1]} are outputs for one pair; give one system's folder")
+        if found:
+            owners[found[0]].add(pair.corpus)
+            if len(owners[found[0]]) > 1:
+                raise ValueError(f"{found[0]}: several corpora have a pair of this name; put it in its corpus's folder")
+        outputs.append(found[0] if found else None)
+    if not any(outputs):
+        raise ValueError(f"{source}: it has no output for any pair, such as {pairs[0].corpus}/wav/{pairs[0].name}.wav")
+    record = {"kind": "outputs", "source": public_name(source), "inference": "given outputs, scored at their own level"}
+    return System(name, record, outputs)
+
+
+def _index(root: Path) -> dict[str, list[Path]]:
+    """Audio files by pair name. A mapping file adds only the names that no file has, since its paths go stale."""
+    files = defaultdict(list)
+    for parent, folders, names in os.walk(root, followlinks=True):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for path in (Path(parent, name) for name in sorted(names)):
+            if path.suffix.lower() in audio.SUFFIXES:
+                files[path.stem].append(path)
+    if (root / MAPPING).is_file():
+        for _, row in read_table(root / MAPPING, ["utterance", "path"]):
+            elsewhere = [path for path in (root / row["path"], Path(row["path"])) if path.is_file()]
+            files.setdefault(row["utterance"], files.get(PureWindowsPath(row["path"]).stem) or elsewhere[:1])
+    return files
+
+
+def separate(
+    system: System, pairs: Sequence[Pair], clips: Mapping[Path, str], journal: Journal, workers: Workers
+) -> None:
+    """Write the model's outputs, except those that it has already made from the same audio, and their mapping files."""
+    model, precision = system.model, system.record["precision"]
+    assert model is not None
+    settings = {key: value for key, value in model.config.to_dict().items() if not key.startswith("_")}
+    recipe = digest(__version__, system.record["weights"], settings, precision, system.record["device"])
+    paths = {row: path for row, path in enumerate(system.outputs) if path}
+
+    def run(rows: list[int]) -> dict[int, str]:
+        """The rows of one enrollment."""
+        enrollment, speaker, errors = audio.read(pairs[rows[0]].enrollment), None, {}
+        for row in rows:
+            pair, path = pairs[row], paths[row]
+            key = digest(recipe, clips[pair.mixture], clips[pair.enrollment])
+            if path.is_file() and journal.results.get(key) == files_digest([path]):
+                continue
+            path.unlink(missing_ok=True)
+            try:
+                speaker = model.enroll(enrollment, precision) if speaker is None else speaker
+                output = model.separate(audio.read(pair.mixture), enrollment, precision, speaker)
+                if not np.isfinite(output).all():
+                    raise ValueError("its output is NaN or infinite")
+            except (ValueError, RuntimeError) as error:  # such as running out of memory on one long clip
+                errors[row] = f"the model failed: {str(error).strip().partition(chr(10))[0]}"
+                continue
+            audio.write(path, at_peak(output), subtype="PCM_16")
+            journal.add({key: files_digest([path])})
+        return errors
+
+    by_enrollment = defaultdict(list)
+    for row, pair in enumerate(pairs):
+        by_enrollment[pair.enrollment].append(row)
+    for errors in workers.map(run, list(by_enrollment.values()), f"Running {system.name}"):
+        system.errors.update(errors)
+    if workers.is_main:
+        mappings: dict[Path, list[dict[str, object]]] = {path.parents[1]: [] for path in paths.values()}
+        for row, path in paths.items():
+            if row not in system.errors:
+                mappings[path.parents[1]].append({"utterance": pairs[row].name, "path": os.path.abspath(path)})
+        for folder, entries in mappings.items():
+            write_table(folder / MAPPING, ["utterance", "path"], entries, exact=True)
