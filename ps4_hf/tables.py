@@ -15,6 +15,7 @@ MAX_BYTES = 512 << 20  # the largest table of REAL-PS4 has about 15 MB
 SEPARATORS = ",\t;|"
 HEADER_ROWS = 20  # titles and notes may come first
 FORMULA_STARTS = ("=", "+", "-", "@")
+GUARD = re.compile(rf"\A'(?=[{re.escape(''.join(FORMULA_STARTS))}])")  # what `write_table` puts before them
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ def read_table(
     if doubled := [name for name in names if name and names.count(name) > 1]:
         raise ValueError(f"{path}, line {header_line}: there are two columns for {doubled[0]}")
     named = [index for index, name in enumerate(names) if name]
+    guarded = any(f"'{start}" in text for start in FORMULA_STARTS)
     rows, lines = [], []
     for line, row in _rows(str(path), text, separator):
         if line <= header_line or not any(row) or row == header:
@@ -83,7 +85,7 @@ def read_table(
             )
         if len(row) != len(named) or len(named) != len(names):
             row = [row[index] if index < len(row) else "" for index in named]
-        rows.append(row)
+        rows.append([GUARD.sub("", cell) for cell in row] if guarded else row)
         lines.append(line)
     return Table(str(path), [names[index] for index in named], rows, lines)
 
@@ -140,8 +142,8 @@ def write_table(
 ) -> None:
     """Write a CSV file. `None` and absent keys become empty cells.
 
-    Text that a spreadsheet would run as a formula gains a leading apostrophe, unless `exact` is set for a file that
-    programs read back.
+    Text that a spreadsheet would run as a formula gains a leading apostrophe, which `read_table` removes. `exact`
+    leaves it out, for a file that other programs read.
     """
     with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")

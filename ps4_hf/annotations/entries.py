@@ -10,12 +10,12 @@ NOBODY = ("", "<na>")
 
 
 @contextmanager
-def at(path: str | os.PathLike[str], line: int) -> Iterator[None]:
+def at(path: str | os.PathLike[str], number: int, unit: str = "line") -> Iterator[None]:
     """Say where a `ValueError` arose."""
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{path}, line {line}: {error}") from error
+        raise ValueError(f"{path}, {unit} {number}: {error}") from error
 
 
 def seconds(text: str) -> float:

@@ -1,6 +1,7 @@
 """A CSV or TSV file with the columns speaker, start, end and, if there is a transcript, text."""
 
 import os
+import re
 from collections.abc import Iterator
 
 from ..tables import read_table
@@ -15,10 +16,17 @@ SPELLINGS = {
     "recording": ("recording_id", "session_id", "session", "file", "filename"),
 }
 ALIASES = {spelling: name for name, spellings in SPELLINGS.items() for spelling in spellings}
+DECIMAL_COMMA = re.compile(r"^(0|\d{4,}),|,(\d\d?|\d{4,})$")
 
 
 def read_turn_table(path: str | os.PathLike[str]) -> Iterator[Turn]:
-    for line, row in read_table(path, ("speaker", "start", "end"), ALIASES):
+    table = read_table(path, ("speaker", "start", "end"), ALIASES)
+    # On its own, "1,500" is ambiguous. A time such as "0,944" or "12,5" in the same file settles it.
+    decimal_comma = any(DECIMAL_COMMA.search(cell) for column in ("start", "end") for cell in table.column(column))
+    for line, row in table:
         with at(path, line):
-            start, end = seconds(row["start"]), seconds(row["end"])
+            times = (row["start"], row["end"])
+            start, end = (
+                seconds(t.replace(".", "").replace(",", ".") if decimal_comma and "," in t else t) for t in times
+            )
             yield entry(start, end, row["speaker"], row.get("text"), row.get("recording") or None)

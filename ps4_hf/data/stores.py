@@ -110,6 +110,7 @@ class Repository:
 
 
 Store: TypeAlias = Folder | Repository
+S = TypeVar("S", Folder, Repository)
 
 
 class _Quiet(tqdm):
@@ -124,24 +125,32 @@ def open_store(
 ) -> Store:
     """The corpus in a folder or, if there is no such folder, in the Hub repository of that name."""
     name = os.fspath(path)
-    store: Store
-    if os.path.isdir(os.path.expanduser(name)):
-        if revision is not None:
-            raise ValueError(f"{name}: a folder has no revisions, so {revision!r} can't be loaded from it")
-        store = Folder(name)
-    elif os.path.exists(name):
-        raise NotADirectoryError(f"{name}: this is a file; name the corpus's folder")
-    elif isinstance(path, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
-        store = _open_repository(name, revision, token, cache_dir)
-    else:
-        raise FileNotFoundError(f"{name}: there is no such folder")
+    if isinstance(path, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not os.path.exists(name):
+        return _with_corpus(open_repository(name, revision, token, cache_dir))
+    if revision is not None and os.path.isdir(name):
+        raise ValueError(f"{name}: a folder has no revisions, so {revision!r} can't be loaded from it")
+    return open_folder(path)
+
+
+def open_folder(path: str | os.PathLike[str]) -> Folder:
+    if os.path.isfile(path):
+        raise NotADirectoryError(f"{path}: this is a file; name the corpus's folder")
+    if not os.path.isdir(os.path.expanduser(path)):
+        raise FileNotFoundError(f"{path}: there is no such folder")
+    return _with_corpus(Folder(path))
+
+
+def _with_corpus(store: S) -> S:
     if not store.parts:
         example = layout.built_part("AMI").table
-        raise FileNotFoundError(f"{name}: there is no corpus in it; a corpus has tables such as {example}")
+        raise FileNotFoundError(f"{store.name}: there is no corpus in it; a corpus has tables such as {example}")
     return store
 
 
-def _open_repository(name: str, revision: str | None, token: Token, cache_dir: str | None) -> Repository:
+def open_repository(
+    name: str, revision: str | None = None, token: Token = None, cache_dir: str | None = None
+) -> Repository:
+    """A repository, which may hold no corpus yet."""
     try:
         return Repository(name, revision, token, cache_dir)
     except errors.GatedRepoError as error:

@@ -1,0 +1,77 @@
+"""`ps4 corpus build`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from .errors import report as print_error
+
+app = typer.Typer(help="Make a corpus in the REAL-PS4 layout from annotated meetings.", no_args_is_help=True)
+
+
+@app.command()
+def build(
+    source: Annotated[Path, typer.Argument(metavar="SOURCE", help="The folder with the recordings and annotations.")],
+    output: Annotated[Path, Option("--output", "-o", help="The corpus's folder. It may hold other subsets.")],
+    name: Annotated[str, Option(help="The subset's name, such as AMI.")],
+    format: Annotated[str, Option(help="ami, aishell4, alimeeting, chime6, dipco, lhotse or folder.")] = "folder",
+    language: Annotated[str | None, Option(help="A code such as de. English and Chinese are recognised.")] = None,
+    channel: Annotated[str | None, Option(help="A channel from 0, or a microphone such as Mix-Headset.")] = None,
+    part: Annotated[list[str] | None, Option(help="Only this part of the source, such as train.")] = None,
+    validation: Annotated[float, Option(help="The fraction, or number, of recordings to hold out.")] = 0,
+    hold_out: Annotated[list[str] | None, Option(help="A recording to hold out. May be repeated.")] = None,
+    rule: Annotated[
+        str | None, Option(help="runs of overlapping turns, or the overlaps alone. [default: runs]")
+    ] = None,
+    min_overlap: Annotated[float | None, Option(help="Seconds of overlap in a run. [default: 5]")] = None,
+    merge_gap: Annotated[float | None, Option(help="Overlaps closer than this merge. [default: 0.5]")] = None,
+    min_duration: Annotated[float | None, Option(help="Seconds in a mixture. [default: 5]")] = None,
+    max_duration: Annotated[float | None, Option(help="Longer stretches are split. [default: 30]")] = None,
+    max_run: Annotated[float | None, Option(help="Longer stretches are dropped, not split.")] = None,
+    min_speaker_ratio: Annotated[float | None, Option(help="A target's share of a mixture. [default: 0.2]")] = None,
+    min_words: Annotated[int | None, Option(help="Words or Chinese characters of a target. [default: 5]")] = None,
+    min_enrollment: Annotated[float | None, Option(help="Seconds in an enrollment. [default: 5]")] = None,
+    max_enrollment: Annotated[float | None, Option(help="Longer enrollments are cut. [default: 30]")] = None,
+    enrollments: Annotated[int | None, Option(help="At most, for a speaker in a recording. [default: 5]")] = None,
+    silence_db: Annotated[float | None, Option(help="Clips with a lower RMS are silent. [default: -70]")] = None,
+    join_gap: Annotated[float | None, Option(help="A speaker's turns closer than this join. [default: 0]")] = None,
+    transcripts: Annotated[bool, Option(help="Use the annotations' text.")] = True,
+    workers: Annotated[int | None, Option(help="Processes. [default: one for each core]")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a subset built from other input.")] = False,
+) -> None:
+    """Cut mixtures and enrollments out of annotated recordings. Run it again to resume, or to add recordings.
+
+    A recording that can't be read is named and left out, and the status is then 1.
+    """
+    given = dict(locals())
+    from dataclasses import fields
+
+    from ..corpus import NothingBuilt, Report, Rules, build_corpus
+
+    def show(report: Report) -> None:
+        print(report, flush=True)
+        for failure in report.failures:
+            print_error(ValueError(failure))
+
+    try:
+        report = build_corpus(
+            source,
+            output,
+            format=format,
+            name=name,
+            language=language,
+            channel=channel,
+            parts=part or (),
+            rules=Rules(**{field.name: given[field.name] for field in fields(Rules) if given[field.name] is not None}),
+            validation=validation,
+            hold_out=hold_out or (),
+            workers=workers,
+            overwrite=overwrite,
+        )
+    except NothingBuilt as error:
+        show(error.report)
+        raise
+    show(report)
+    raise typer.Exit(1 if report.failures else 0)

@@ -1,0 +1,54 @@
+"""`ps4 dataset check` and `ps4 dataset publish`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(help="Check or publish a corpus in the REAL-PS4 layout.", no_args_is_help=True)
+
+Dataset = Annotated[str, typer.Argument(metavar="DATASET", help="A corpus's folder, or its repository on the Hub.")]
+
+
+@app.command()
+def check(
+    dataset: Dataset,
+    subset: Annotated[list[str] | None, typer.Option(help="Check only this subset. May be repeated.")] = None,
+    revision: Annotated[str | None, typer.Option(help="A branch, tag or commit on the Hub.")] = None,
+) -> None:
+    """Print a corpus's statistics and every problem in it. The status is 1 if there is a problem."""
+    from ..data import checking
+
+    findings = checking.check(dataset, subset, revision=revision)
+    count = len(findings.problems)
+    verdict = f"{count:,} problem{'s' * (count > 1)}." if count else "No problems."
+    print(*findings.problems, *[""] * bool(count), findings.statistics, "", *findings.notes, verdict, sep="\n")
+    raise typer.Exit(1 if count else 0)
+
+
+@app.command()
+def publish(
+    dataset: Dataset,
+    repo: Annotated[str | None, typer.Argument(metavar="[REPO]", help="Where to push it, as in you/meetings.")] = None,
+    pull_request: Annotated[
+        bool, typer.Option("--pull-request", help="Offer an existing repository only the metadata and the card.")
+    ] = False,
+    public: Annotated[bool, typer.Option("--public", help="Let anyone see it. By default it is private.")] = False,
+    license: Annotated[str | None, typer.Option(help="The card's licence, such as cc-by-4.0.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace subsets that the repository has.")] = False,
+) -> None:
+    """Write the metadata and card with which plain datasets.load_dataset reads a corpus, and push it to REPO.
+
+    Without REPO, nothing is uploaded. With --pull-request, DATASET may be the repository itself.
+    """
+    from ..data import publishing, stock
+
+    if pull_request:
+        if repo is None and os.path.isdir(dataset):
+            raise ValueError(f"{dataset}: name the repository for the pull request after the folder")
+        print("Opened", publishing.propose(repo or dataset, dataset if repo else None, license=license))
+    elif repo:
+        url = publishing.push(dataset, repo, public=public, license=license, overwrite=overwrite)
+        print("Pushed to", url)
+    else:
+        print(f"Wrote {', '.join(stock.write_stock_files(dataset, license=license))} in {dataset}")

@@ -1,0 +1,185 @@
+"""One recording's work: tidy its annotation, cut its clips, and keep a record from which a later run carries on."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections import Counter
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .. import __version__, audio, timeline
+from ..data import layout
+from ..files import atomic
+from ..names import safe_name
+from ..timeline import Span, Turn
+from . import planning, text
+from .rules import Rules
+from .sources import Annotation, Recording
+from .tidy import Tidy, tidy
+
+PEAK = 0.95  # of every clip, as in the release
+SEEKABLE = (".wav", ".flac", ".aif", ".aiff")  # other formats are decoded once, as each span would start over
+RECORDS = ".build"  # the folder of the records, in a subset or in the work folder
+
+Record: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Job:
+    recording: Recording
+    subset: str
+    language: str | None
+    rules: Rules
+    work: Path  # this build's folder, which outlives an interruption
+    earlier: Path  # the subset's folder, which an earlier build may have filled
+
+    @property
+    def name(self) -> str:
+        return safe_name(self.recording.name, 80)
+
+    @property
+    def record(self) -> str:
+        return f"{RECORDS}/{self.name}.json"
+
+
+def run(job: Job) -> tuple[Record, Path]:
+    """A recording's record, and the folder that holds its clips' folders."""
+    recording, annotation = job.recording, job.recording.annotate()
+    fingerprint = _fingerprint(job, annotation)
+    folder = job.work / "recordings" / job.name
+    held_out = job.earlier / layout.HELD_OUT
+    for home, clips in [(folder, folder), (job.earlier, job.earlier), (job.earlier, held_out)]:
+        if (record := _still_valid(home / job.record, fingerprint, recording.audio, clips)) is not None:
+            return record, clips
+    shutil.rmtree(folder, ignore_errors=True)
+    with atomic(folder) as partial:
+        (partial / RECORDS).mkdir(parents=True)
+        record = {"fingerprint": fingerprint, **_Cutter(job, partial).cut(annotation)}
+        (partial / job.record).write_text(serialized := json.dumps(record), encoding="utf-8")
+    return json.loads(serialized), folder
+
+
+def _fingerprint(job: Job, annotation: Annotation) -> str:
+    """Of all that the clips and rows depend on. The audio is sampled; `_still_valid` notices edits in between."""
+    turns = [(turn, turn.words) for turn in annotation.turns]
+    settings = __version__, job.subset, job.language, job.rules, job.recording.language, job.recording.channel
+    size = job.recording.audio.stat().st_size
+    digest = hashlib.sha256(repr((settings, turns, annotation.genders, size)).encode())
+    with job.recording.audio.open("rb") as file:
+        for index in range(16):
+            file.seek(index * size // 16)
+            digest.update(file.read(4096))
+    return digest.hexdigest()
+
+
+def _still_valid(path: Path, fingerprint: str, source: Path, clips: Path) -> Record | None:
+    if not path.is_file() or path.stat().st_mtime_ns < max(source.stat().st_mtime_ns, source.stat().st_ctime_ns):
+        return None
+    record = json.loads(path.read_text(encoding="utf-8"))
+    if record["fingerprint"] != fingerprint:
+        return None
+    intact = all((clips / file).is_file() and (clips / file).stat().st_size == n for file, n in record["files"].items())
+    return record if intact else None
+
+
+class _Cutter:
+    def __init__(self, job: Job, folder: Path) -> None:
+        self.job, self.rules, self.folder = job, job.rules, folder
+        self.source, self.channel = job.recording.audio, job.recording.channel
+        self.counts: Counter[str] = Counter()
+        self.files: dict[str, int] = {}
+
+    def cut(self, annotation: Annotation) -> Record:
+        decoded, repairs = self.folder / "decoded.wav", Counter[str]()
+        if self.source.suffix.lower() not in SEEKABLE:
+            with audio.writer(decoded, subtype="FLOAT") as append:
+                for block in audio.stream(self.source, channel=self.channel):
+                    append(block)
+            self.source, self.channel = decoded, None
+        seconds = audio.duration(self.source)
+        audio.read(self.source, end=0.1, channel=self.channel)  # a wrong channel is an error even with nothing to cut
+        try:
+            tidied = tidy(annotation.turns, seconds, self.rules, repairs)
+            language = self.job.language or self._language(tidied)
+        except ValueError as error:
+            raise ValueError(f"{annotation.path}: {error}") from error
+
+        enrollments = {
+            speaker: self._audible(candidates)
+            for speaker, candidates in planning.enrollment_candidates(tidied, self.rules).items()
+        }
+        enrolled = {speaker for speaker, turns in enrollments.items() if turns}
+        self.counts["speakers without an enrollment"] += len(enrollments) - len(enrolled)
+        planned = planning.mixtures(tidied.turns, enrolled, self.rules, self.counts)
+        mixtures = [kept for mixture in planned if (kept := self._mixture(mixture, enrollments))]
+        decoded.unlink(missing_ok=True)
+        return {
+            "name": self.job.name,
+            "seconds": round(seconds, 2),
+            "overlap_seconds": round(timeline.length(timeline.overlap(tidied.turns)), 2),
+            "language": language,
+            "genders": annotation.genders,
+            "mixtures": mixtures,
+            "files": self.files,
+            "repairs": repairs,
+            "counts": +self.counts,
+        }
+
+    def _language(self, tidied: Tidy) -> str:
+        if self.job.recording.language:
+            return text.language_code(self.job.recording.language)
+        return text.guess_language(piece.text or "" for turn in tidied.turns for piece in turn.words)
+
+    def _audible(self, candidates: list[Turn]) -> list[Turn]:
+        kept: list[Turn] = []
+        for turn in candidates:
+            if len(kept) == self.rules.enrollments:
+                self.counts["enrollments beyond a speaker's limit, removed"] += 1
+            elif self._clip(turn.span) is None:
+                self.counts["silent enrollments, removed"] += 1
+            else:
+                kept.append(turn)
+        return sorted(kept)
+
+    def _mixture(self, mixture: planning.Mixture, enrollments: dict[str, list[Turn]]) -> Record | None:
+        """Write a mixture and its targets' enrollments, so that no clip is written that no row uses."""
+        job, start, end = self.job, mixture.start, mixture.end
+        pairs = []
+        for speaker in mixture.targets:
+            for turn in enrollments[speaker]:
+                if turn.start < end and turn.end > start:
+                    self.counts["pairs whose enrollment lies in the mixture, removed"] += 1
+                else:
+                    pairs.append(turn)
+        if not pairs:
+            self.counts["mixtures without a target, removed"] += 1
+            return None
+        utterance = layout.mixture_id(job.subset, job.name, start, end)
+        if not self._write(layout.audio_file(layout.MIXTURES, utterance), (start, end)):
+            self.counts["silent mixtures, removed"] += 1
+            return None
+        paired = []
+        for turn in pairs:
+            enrollment = layout.enrollment_id(job.subset, job.name, safe_name(turn.speaker, 60), *turn.span)
+            self._write(layout.audio_file(layout.ENROLLMENTS, enrollment), turn.span)
+            paired.append([enrollment, turn.speaker, *turn.span, turn.text])
+        return {"id": utterance, **asdict(mixture), "enrollments": paired}
+
+    def _clip(self, span: Span) -> audio.Samples | None:
+        """A span at the corpus's level, or None if it is silent."""
+        samples = audio.read(self.source, start=span[0], end=span[1], channel=self.channel)
+        if 10 * np.log10(samples.var() + 1e-30) < self.rules.silence_db:
+            return None
+        missing = round((span[1] - span[0]) * audio.SAMPLE_RATE) - len(samples)  # resampling may be one sample off
+        samples = np.pad(samples, (0, missing)) if missing > 0 else samples[: len(samples) + missing]
+        return samples * np.float32(PEAK / np.abs(samples).max())
+
+    def _write(self, file: str, span: Span) -> bool:
+        if file not in self.files and (samples := self._clip(span)) is not None:
+            audio.write(self.folder / file, samples, subtype="PCM_16")
+            self.files[file] = os.path.getsize(self.folder / file)
+        return file in self.files

@@ -1,0 +1,62 @@
+"""CHiME-6 and DiPCo: a JSON transcript for each session, and a file for each microphone."""
+
+import json
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ...annotations.entries import at, entry, seconds
+from ...tables import read_text
+from .recordings import Annotation, Channel, Found, Recording, genders, microphone, walk
+
+
+def find(source: Path, channel: Channel) -> Found:
+    found = Found("the corpus has files such as transcriptions/dev/S02.json and audio/dev/S02_U01.CH1.wav")
+    files: dict[str, dict[str, Path]] = {}
+    transcripts = {}
+    for path in walk(source):
+        if match := re.fullmatch(r"(S\d+)_([UP]\d+(?:\.CH\d+)?)\.(?:wav|flac)", path.name):
+            files.setdefault(match[1], {})[match[2]] = path
+        elif re.fullmatch(r"S\d+\.json", path.name) and "transcriptions" in path.absolute().parts[-3:]:
+            transcripts[path.stem] = path
+    if files and (absent := sorted(set(transcripts) - set(files))):  # the transcripts are one download for all parts
+        found.notes.append(f"Sessions that have a transcript but no audio are left out: {', '.join(absent)}.")
+    for session, named in files.items():
+        try:
+            if session not in transcripts:
+                raise ValueError(f"there is no transcriptions/*/{session}.json")
+            sound = microphone(named, sorted(name for name in named if name.startswith("U")), channel)
+        except ValueError as error:
+            found.failures.append(f"{min(named.values()).with_name(session)}: {error}")
+            continue
+        read = partial(annotate, transcripts[session], sound.stem.split("_")[1].split(".")[0])
+        found.recordings.append(Recording(session, sound, 0, read, "en", transcripts[session].parent.name.lower()))
+    return found
+
+
+def annotate(path: Path, device: str) -> Annotation:
+    source = read_text(path)
+    try:
+        utterances = json.loads(source)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from error
+    if not isinstance(utterances, list) or not all(isinstance(utterance, dict) for utterance in utterances):
+        raise ValueError(f"{path}: expected a list of utterances")
+    turns, stated = [], {}
+    for number, utterance in enumerate(utterances, 1):
+        with at(path, number, "utterance"):
+            speaker = str(utterance.get("speaker") or utterance.get("speaker_id") or "")
+            start, end = (_time(utterance.get(key), key, device) for key in ("start_time", "end_time"))
+            # CHiME-6 has a few utterances that end before they start. They count as having no length.
+            turns.append(entry(start, max(start, end), speaker, str(utterance.get("words") or "")))
+            stated[speaker] = str(utterance.get("gender") or "")
+    return Annotation(path, turns, genders(stated))
+
+
+def _time(time: Any, key: str, device: str) -> float:
+    if isinstance(time, dict):  # DiPCo and CHiME-5 give each device's own time
+        time = time.get(device) or time.get("close-talk") or time.get("original")
+    if time is None:
+        raise ValueError(f"it has no {key}")
+    return seconds(str(time))

@@ -1,0 +1,46 @@
+"""AISHELL-4 and AliMeeting: a TextGrid and an 8-channel file for each session, in sibling folders.
+
+lhotse's recipes for these, and for the dinner parties, stop unless every part of the corpus is present, and lose a
+session to one untidy interval. So they are read here, and the tests hold the results against lhotse's.
+"""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from .folder import LOSSLESS, annotate
+from .recordings import Channel, Found, Recording, channel_number, walk
+
+
+def find_aishell4(source: Path, channel: Channel) -> Found:
+    found = Found("AISHELL-4 has files such as train_L/wav/<session>.flac and train_L/TextGrid/<session>.TextGrid")
+    return _pair(source, channel, found, "wav", "TextGrid", lambda stem: stem)
+
+
+def find_alimeeting(source: Path, channel: Channel) -> Found:
+    found = Found("AliMeeting has folders such as Train_Ali_far/audio_dir and Train_Ali_far/textgrid_dir")
+    return _pair(source, channel, found, "audio_dir", "textgrid_dir", partial(re.sub, r"_MS\d+$", ""))
+
+
+def _pair(
+    source: Path, channel: Channel, found: Found, sounds: str, grids: str, session: Callable[[str], str]
+) -> Found:
+    audio, annotations = {}, {}
+    for path in walk(source):
+        part = path.absolute().parent.parent
+        if part.name.endswith("_near"):  # each headset hears one speaker, so there is no mixture in it
+            continue
+        if path.parent.name == sounds and path.suffix.lower() in LOSSLESS:
+            audio[part, session(path.stem)] = path
+        elif path.parent.name == grids and path.suffix.lower() == ".textgrid":
+            annotations[part, session(path.stem)] = path
+    for key in sorted(audio | annotations):
+        if key not in annotations:
+            found.failures.append(f"{audio[key]}: there is no TextGrid for it in {key[0] / grids}")
+        elif key not in audio:
+            found.failures.append(f"{annotations[key]}: there is no audio for it in {key[0] / sounds}")
+        else:
+            read, number = partial(annotate, annotations[key], audio[key]), channel_number(channel) or 0
+            found.recordings.append(Recording(key[1], audio[key], number, read, "zh", key[0].name.lower()))
+    return found

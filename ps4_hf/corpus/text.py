@@ -1,0 +1,53 @@
+"""Transcripts: their tags, words and language."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+HAN, KANA = "\u3400-\u9fff\uf900-\ufaff", "\u3040-\u30ff"
+UNSPACED = f"{HAN}{KANA}\u0e00-\u0eff"  # with Thai and Lao: scripts that put no spaces between words
+TAG = re.compile(r"\[[^\[\]]*\]|<[^<>]*>|\{[^{}]*\}|【[^【】]*】")
+UNCLEAR_SPEECH = re.compile("inaudible|unintelligible|crosstalk|unk|foreign", re.IGNORECASE)
+NAMES = {"english": "en", "chinese": "zh", "mandarin": "zh", "eng": "en", "zho": "zh", "cmn": "zh"}
+
+
+def clean(text: str) -> str:
+    """Without tags such as [noise] and <sil>, and without the spaces between Chinese characters."""
+    text = TAG.sub(" ", unicodedata.normalize("NFC", text))
+    text = re.sub(rf"(?<=[{HAN}，。？！、])[&`]|[&`](?=[{HAN}])|^[&`]+$", "", text)  # AISHELL-4's overlap marks
+    return join(text.split()) if count_words(text) else ""
+
+
+def is_speech(text: str) -> bool:
+    """False for an entry that only marks a noise, a laugh or a silence."""
+    return bool(clean(text) or UNCLEAR_SPEECH.search(text))
+
+
+def join(texts: Iterable[str]) -> str:
+    text = " ".join(filter(None, texts))
+    return re.sub(rf"(?<=[{HAN}{KANA}，。？！、]) (?=[{HAN}{KANA}，。？！、])", "", text)
+
+
+def count_words(text: str) -> int:
+    """Words, with each character of Chinese, Japanese or Thai as one."""
+    spaced = re.sub(f"([{UNSPACED}])", r" \1 ", text)
+    return sum(any(map(str.isalnum, word)) for word in spaced.split())
+
+
+def language_code(language: str) -> str:
+    """ "en" from "EN", "en-GB" or "English"."""
+    code = re.split("[-_]", language.strip().lower())[0]
+    if not re.fullmatch("[a-z]{2,3}", code := NAMES.get(code, code)):
+        raise ValueError(f"the language is {language!r}, but must be a code such as en, zh or de")
+    return code
+
+
+def guess_language(texts: Iterable[str]) -> str:
+    """Chinese or English, which is also the answer where there is no text. Anything else must be named."""
+    text = " ".join(texts)
+    letters = sum(map(str.isalpha, text))
+    if len(re.findall(f"[{HAN}]", text)) > 0.3 * letters and not re.search(f"[{KANA}]", text):
+        return "zh"
+    if len(re.findall("[A-Za-z]", text)) >= 0.995 * letters - 2:
+        return "en"
+    raise ValueError("its transcript is neither English nor Chinese; name the language, as in --language de")

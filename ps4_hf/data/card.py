@@ -1,0 +1,77 @@
+"""A corpus's dataset card: the configurations that stock `datasets` reads, and the statistics."""
+
+import glob
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+from huggingface_hub import DatasetCard
+
+from . import layout
+from .rows import Rows
+from .statistics import measure, statistics_table
+
+OPENING, CLOSING = "<!-- statistics -->", "<!-- end of statistics -->"
+STATISTICS = re.compile(f"{OPENING}.*?{CLOSING}", re.DOTALL)
+TEMPLATE = f"""---
+task_categories:
+- audio-to-audio
+tags:
+- target-speaker-extraction
+---
+
+# Overlapping speech for target speaker extraction
+
+Clips from real conversations, in the layout of REAL-PS4 (arXiv 2607.08111). A row pairs a `mixture`, in which several
+people talk, with an `enrollment`, in which one of them talks alone. That person is the target: `segments` says when
+they talk in the mixture, in seconds, and `ground_truth_transcript` what they say. Audio is 16 kHz mono.
+
+{OPENING}
+{CLOSING}
+
+```python
+from datasets import load_dataset  # needs torchcodec and FFmpeg; ps4_hf.load_dataset needs neither
+
+rows = load_dataset("<this repository or folder>", split="train")  # all subsets, or name one
+rows[0]["mixture"]["array"], rows[0]["enrollment"]["array"], rows[0]["segments"]
+```
+"""
+
+
+def is_template(card: str) -> bool:
+    """Whether nobody has written anything into a card's text."""
+    texts = {STATISTICS.sub("", _parsed(text).text).strip() for text in (card, TEMPLATE)}
+    return len(texts) == 1
+
+
+def updated_card(card: str | None, parts: Sequence[Rows], license: str | None = None) -> str:
+    """A card with its configurations and statistics brought up to date. The rest of an existing card is kept."""
+    parsed = _parsed(TEMPLATE if card is None else card)
+    subsets = {rows.part.subset: [r.part for r in parts if r.part.subset == rows.part.subset] for rows in parts}
+    configs = [_config(subset, listed) for subset, listed in subsets.items()]
+    parsed.data["configs"] = [{**_config("all", [rows.part for rows in parts]), "default": True}, *configs]
+    parsed.data.pop("dataset_info")  # `datasets` would hold the new rows against the old columns and counts
+    if license:
+        parsed.data["license"] = license.lower()
+    if STATISTICS.search(parsed.text):
+        spoken = {language for rows in parts for language in measure(rows.table).languages}
+        parsed.data["language"] = sorted(code for code in spoken if re.fullmatch("[a-z]{2,3}", code)) or None
+        parsed.text = STATISTICS.sub(lambda _: f"{OPENING}\n\n{statistics_table(parts)}\n\n{CLOSING}", parsed.text)
+    return parsed.content
+
+
+def _parsed(card: str) -> DatasetCard:
+    try:
+        return DatasetCard(card if card.lstrip().startswith("---") else f"---\n{{}}\n---\n{card}")
+    except (yaml.YAMLError, ValueError, TypeError) as error:
+        raise ValueError(f"{layout.CARD}: the YAML at its top is not valid ({error})") from error
+
+
+def _config(name: str, parts: Sequence[layout.Part]) -> dict[str, Any]:
+    # Without the audio patterns, `datasets` would take the metadata for the data, and give paths in place of audio.
+    paths: dict[str, list[str]] = {}
+    for part in parts:
+        audio = [layout.audio_file(glob.escape(part.path(folder)), "*") for _, folder in layout.AUDIO.values()]
+        paths.setdefault(part.split, []).extend([glob.escape(part.metadata), *audio])
+    return {"config_name": name, "data_files": [{"split": split, "path": listed} for split, listed in paths.items()]}

@@ -1,0 +1,65 @@
+"""The files with which plain `datasets.load_dataset` reads a corpus: a metadata file for each part, and the card."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..files import atomic
+from ..tables import read_text
+from . import layout
+from .card import updated_card
+from .rows import Rows, read_complete, read_rows
+from .stores import Store, open_folder
+
+
+def metadata_table(rows: Rows) -> pa.Table:
+    """`datasets` turns each column that ends in _file_name into an audio column."""
+    files = {f"{column}_file_name": pa.array(rows.files(column), pa.string()) for column in layout.AUDIO}
+    return pa.table(files | {name: rows.table[name] for name in rows.table.column_names})
+
+
+def metadata_file(rows: Rows) -> bytes:
+    file = pa.BufferOutputStream()
+    pq.write_table(metadata_table(rows), file)
+    return file.getvalue().to_pybytes()
+
+
+def sharing_audio(parts: Sequence[layout.Part]) -> list[layout.Part]:
+    """The parts that stock `datasets` can't tell apart, as there is one metadata file for each audio folder."""
+    return [part for part in parts if sum(other.root == part.root for other in parts) > 1]
+
+
+def publishable(store: Store) -> list[Rows]:
+    """Every part's rows, provided that stock `datasets` can load them."""
+    if shared := sharing_audio(store.parts):
+        raise ValueError(
+            f"{store.name}: {shared[0].table} shares its audio folders with another table, "
+            "which stock `datasets` can't load; `ps4_hf.load_dataset` can"
+        )
+    return [read_complete(store, part) for part in store.parts]
+
+
+def write_stock_files(
+    folder: str | os.PathLike[str], subset: str | None = None, license: str | None = None
+) -> list[str]:
+    """Write a folder's card, and the metadata of one subset or all. Returns their paths in the folder."""
+    store = open_folder(folder)
+    if subset is None:
+        parts = publishable(store)
+    else:
+        parts = [read_rows(store, part) for part in store.parts if part.subset == subset]
+    for rows in parts:
+        _write(store.root / rows.part.metadata, metadata_file(rows))
+    read = {rows.part: rows for rows in parts}
+    described = [read.get(part) or read_rows(store, part) for part in store.parts if store.has(part.metadata)]
+    card = read_text(store.root / layout.CARD) if store.has(layout.CARD) else None
+    _write(store.root / layout.CARD, updated_card(card, described, license).encode())
+    return [*(part.metadata for part in read), layout.CARD]
+
+
+def _write(path: Path, content: bytes) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(content)
