@@ -4,15 +4,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .data.builder import load_dataset
+    from .extraction.tracks import extract_tracks
     from .model.config import PS4Config
     from .model.extractor import PS4Extractor
 
 __version__ = "0.1.0"
-__all__ = ["PS4Config", "PS4Extractor"]
+__all__ = ["PS4Config", "PS4Extractor", "extract_tracks", "load_dataset"]
 
 _MODULES = {
     "PS4Config": ".model.config",
     "PS4Extractor": ".model.extractor",
+    "extract_tracks": ".extraction.tracks",
+    "load_dataset": ".data.builder",
 }
 
 

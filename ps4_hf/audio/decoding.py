@@ -85,7 +85,7 @@ def _file(file: str | io.BytesIO, signature: bytes, stack: ExitStack) -> Decoder
     if signature in SEEKABLE_SIGNATURES:
         try:
             sound = stack.enter_context(soundfile.SoundFile(os.fsencode(file) if isinstance(file, str) else file))
-            if sound.frames < sys.maxsize:  # a FLAC stream may not state its length
+            if 0 < sound.frames < sys.maxsize:  # a file that was written to a pipe may not state its length
                 return _seekable(sound)
         except soundfile.LibsndfileError:
             pass  # these containers also hold video and rarer codecs, which FFmpeg reads or reports

@@ -38,9 +38,9 @@ def find(folder: Path) -> list[Path]:
     return sorted(path for path in paths if not any(part.startswith(".") for part in path.relative_to(folder).parts))
 
 
-def info(source: Source, sampling_rate: int | None = None) -> Info:
+def info(source: Source, sampling_rate: int | None = None, *, role: str = "audio") -> Info:
     """What a source's header says. Nothing is decoded."""
-    with _opened(source, sampling_rate, name_of(source)) as opened:
+    with _opened(source, sampling_rate, name_of(source, role)) as opened:
         return Info(opened.rate, opened.channels, opened.seconds)
 
 

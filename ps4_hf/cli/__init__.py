@@ -2,6 +2,7 @@
 
 import typer
 
+from . import convert, corpus, dataset, demo, evaluate, export, extract, serve
 from .errors import reporting
 
 app = typer.Typer(
@@ -12,6 +13,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+for command in (demo.demo, extract.extract, evaluate.evaluate, convert.convert, export.export, serve.serve):
+    app.command()(command)
+app.add_typer(corpus.app, name="corpus")
+app.add_typer(dataset.app, name="dataset")
 
 
 def main() -> None:

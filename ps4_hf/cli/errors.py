@@ -16,6 +16,14 @@ def report(error: BaseException) -> None:
     print("error:", " ".join(line.strip() for line in message.splitlines() if line.strip()), file=sys.stderr)
 
 
+def quiet_transformers() -> None:
+    """Keep its loading bars and its advice to programmers out of a command's output. Its errors still show."""
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+
+
 @contextmanager
 def reporting() -> Iterator[None]:
     """Run a program's body. A request to terminate unwinds it as Ctrl-C does, so partial files are removed."""

@@ -31,6 +31,7 @@ class PS4Config(PreTrainedConfig):
         speaker_channels, speaker_embedding_size: The encoder's width, and its embedding's.
         speaker_cue: What multiplies the features: the pooled "embedding", or attention over the
             encoder's frames ("context") with `context_heads` heads.
+        normalize_embedding: Whether the embedding is scaled to length 1 before it is projected.
         fused_blocks: How many blocks, from the first, have the cue multiplied in before them.
         freeze_speaker_encoder: Whether the encoder keeps its weights and statistics in training.
     """
@@ -55,6 +56,7 @@ class PS4Config(PreTrainedConfig):
     speaker_embedding_size: int = 192
     speaker_cue: str = "embedding"
     context_heads: int = 2
+    normalize_embedding: bool = False
     fused_blocks: int = 1
     freeze_speaker_encoder: bool = True
 

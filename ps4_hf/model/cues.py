@@ -41,13 +41,14 @@ class EmbeddingFusion(nn.Module):
 
     def __init__(self, config: PS4Config) -> None:
         super().__init__()
+        self.normalize = config.normalize_embedding
         self.gain = nn.Linear(config.speaker_embedding_size, config.hidden_size)
         nn.init.zeros_(self.gain.weight)  # a new model starts by leaving the features as they are
         nn.init.ones_(self.gain.bias)
 
     def forward(self, x: Tensor, speaker: Tensor, tiling: Whole) -> Tensor:
         """[batch, bands, frames, features] and [batch, embedding] to the shape of the first."""
-        return x * self.gain(speaker)[:, None, None]
+        return x * self.gain(F.normalize(speaker) if self.normalize else speaker)[:, None, None]
 
 
 class ContextFusion(nn.Module):

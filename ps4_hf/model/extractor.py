@@ -2,8 +2,10 @@
 
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -14,7 +16,7 @@ from transformers import AutoConfig, AutoModel, PreTrainedModel
 from transformers.utils import ModelOutput
 
 from .. import features
-from ..audio import Samples
+from ..audio import Samples, Source
 from ..extras import require
 from .config import PS4Config
 from .cues import input_channels
@@ -23,6 +25,11 @@ from .precision import resolve_precision, running_in
 from .released import read_released
 from .separator import Separator
 from .sources import ModelSource, locate
+
+if TYPE_CHECKING:
+    from ..extraction.enrollment import Enrollment
+    from ..extraction.targets import Diarization
+    from ..teachers.speaker import SpeakerEncoder
 
 
 @dataclass
@@ -112,39 +119,88 @@ class PS4Extractor(PreTrainedModel):
 
     def encode_speaker(self, enrollment: Tensor) -> Tensor:
         """Unpadded [batch, samples] to the cue: [batch, embedding], or [batch, frames, channels] for "context"."""
-        config, enrollment = self.config, enrollment.to(torch.promote_types(self.dtype, torch.float32))
-        if config.speaker_features == "kaldi":
-            mels = features.kaldi_fbank(enrollment, config.speaker_mels)
-        else:
-            mels = features.log_mel(enrollment, config.n_fft, config.hop_length, config.speaker_mels)
-        return self.speaker_encoder(mels, pool=config.speaker_cue == "embedding")
+        return self.speaker_encoder(self._speaker_features(enrollment), pool=self.config.speaker_cue == "embedding")
 
-    @torch.inference_mode()
+    def _speaker_features(self, waveform: Tensor) -> Tensor:
+        config, waveform = self.config, waveform.to(torch.promote_types(self.dtype, torch.float32))
+        if config.speaker_features == "kaldi":
+            return features.kaldi_fbank(waveform, config.speaker_mels)
+        return features.log_mel(waveform, config.n_fft, config.hop_length, config.speaker_mels)
+
+    def extract(
+        self,
+        recording: Source,
+        enrollment: "Enrollment | None" = None,
+        *,
+        diarization: "Diarization | None" = None,
+        speaker: str | None = None,
+        sampling_rate: int | None = None,
+        precision: str = "auto",
+        mute: bool = True,
+        verifier: "SpeakerEncoder | None" = None,
+        keep_rate: bool = False,
+    ) -> Samples:
+        """One person's voice: float32 at 16 kHz, as long as the recording, at the level that it has there.
+
+        Args:
+            recording: A path, bytes, a binary file, an array or a tensor, of any rate and channel count.
+            enrollment: The person alone: audio as above, a span of the recording ("12:03-12:15" or `(723, 735)`),
+                or a list of those.
+            diarization, speaker: An annotation file or its turns, and the person's name in it. Only their turns
+                are processed, and without an enrollment their longest solo stretches serve as one.
+            sampling_rate: The rate of the arrays and tensors given, if it isn't 16 kHz.
+            precision: "auto" (the fastest that the hardware has), "float32", "bfloat16" or "float16".
+            mute: Whether to mute output that sounds like someone else. The seconds muted are logged.
+            verifier: The speaker encoder that decides it, in place of the model's own.
+            keep_rate: Whether to return the recording's sample rate instead of 16 kHz.
+
+        Raises:
+            ValueError: The audio is bad, or the enrollment silent or too short. The message names it and the cause.
+        """
+        from ..extraction.tracks import extract_tracks  # which builds on this module
+
+        if diarization is not None and speaker is None:
+            raise ValueError("name the `speaker` to extract, or call `extract_tracks` for everyone in the diarization")
+        options = {"precision": precision, "mute": mute, "verifier": verifier, "keep_rate": keep_rate}
+        who = {"diarization": diarization, "speaker": speaker, "sampling_rate": sampling_rate}
+        (track,) = extract_tracks(self, recording, enrollment, **who, **options).values()  # type: ignore[arg-type]
+        return track.audio
+
     def separate(
         self, mixture: Samples, enrollment: Samples, precision: str = "auto", speaker: Tensor | None = None
     ) -> Samples:
         """The raw output for a whole clip, as the authors compute it: each input at peak 1, and nothing else done.
 
         `mixture` is [samples] or [clips, samples] at 16 kHz, and the result has its shape.
+        `speaker` is what `enroll` gave, to save computing it again.
         """
         samples = mixture.shape[-1]
-        clips = F.pad(self._at_peak_one(mixture), (0, max(0, self.config.n_fft - samples)))
-        enrollments = self._at_peak_one(enrollment).expand(len(clips), -1)
         cue = self.enroll(enrollment, precision) if speaker is None else speaker
-        with running_in(resolve_precision(precision, self.device), self.device):
+        with self._inference(precision):
+            clips = F.pad(self._at_peak_one(mixture), (0, max(0, self.config.n_fft - samples)))
+            enrollments = self._at_peak_one(enrollment).expand(len(clips), -1)
             output = self(clips, enrollments, speaker=cue.expand(len(clips), *cue.shape[1:])).waveform
         return output[:, :samples].float().numpy(force=True).reshape(mixture.shape)
 
-    @torch.inference_mode()
     def enroll(self, enrollment: Samples, precision: str = "auto") -> Tensor:
-        """The `speaker` that `separate` computes from an enrollment, for reuse over many clips."""
-        dtype = resolve_precision(precision, self.device)
-        training = self.speaker_encoder.training
+        """`encode_speaker` for inference, on one clip at any level."""
+        with self._inference(precision, encoder=True):
+            return self.encode_speaker(self._at_peak_one(enrollment))
+
+    def embed(self, clips: Samples, precision: str = "auto") -> Tensor:
+        """The speaker encoder's embeddings, for comparing voices: [clips, samples] to [clips, embedding]."""
+        with self._inference(precision, encoder=True):
+            return self.speaker_encoder(self._speaker_features(self._at_peak_one(clips)))
+
+    @contextmanager
+    def _inference(self, precision: str, encoder: bool = False) -> Iterator[None]:
+        dtype, training = resolve_precision(precision, self.device), self.speaker_encoder.training
+        if encoder and dtype == torch.float16:  # the encoder's activations are unbounded, and could leave its range
+            dtype = torch.float32
+        self.speaker_encoder.eval()
         try:
-            # The encoder's activations are unbounded, so float16's range is not safe for it.
-            with running_in(torch.float32 if dtype == torch.float16 else dtype, self.device):
-                self.speaker_encoder.eval()
-                return self.encode_speaker(self._at_peak_one(enrollment))
+            with torch.inference_mode(), running_in(dtype, self.device):
+                yield
         finally:
             self.speaker_encoder.train(training)
 

@@ -1,0 +1,1 @@
+"""Recording in, voice out."""

@@ -1,0 +1,101 @@
+"""Models, checkpoints and voices for tests."""
+
+import importlib.util
+import sys
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from ps4_hf import PS4Config, PS4Extractor, audio
+from ps4_hf.pretrained import VOICES_FOLDER
+
+RATE = audio.SAMPLE_RATE
+TINY = {
+    "n_fft": 256,
+    "band_widths": [20, 45, 64],
+    "hidden_size": 8,
+    "lstm_size": 6,
+    "num_blocks": 2,
+    "mask_sizes": [8],
+    "speaker_mels": 20,
+    "speaker_channels": 16,
+    "speaker_embedding_size": 8,
+}
+
+
+def tiny_model(seed=0, **settings):
+    """A small network in which every weight matters."""
+    torch.manual_seed(seed)
+    model = PS4Extractor(PS4Config(**TINY | settings)).eval()
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+    return model
+
+
+def constant_mask_model(mask):
+    """A real network whose output is the mixture's spectrum times one complex number."""
+    model = tiny_model()
+    with torch.no_grad():
+        for band in model.separator.masks:
+            band.out.weight.zero_()
+            band.out.bias.view(4, -1).copy_(torch.tensor([[2 * mask.real], [2 * mask.imag], [0], [0]]))
+    return model
+
+
+def agreement(estimate, reference):
+    """In dB, gain included."""
+    estimate, reference = np.asarray(estimate, np.float64), np.asarray(reference, np.float64)
+    return 10 * np.log10(np.sum(reference**2) / (np.sum((estimate - reference) ** 2) + 1e-300))
+
+
+def level_db(samples, reference):
+    return 20 * np.log10((np.linalg.norm(samples) + 1e-30) / np.linalg.norm(reference))
+
+
+def voice(name, kind="speech"):
+    return audio.read(VOICES_FOLDER / name / f"{kind}.flac")
+
+
+def reference_module(shared, name):
+    spec = importlib.util.spec_from_file_location(name, shared / "reference" / f"{name}.py")
+    module = importlib.util.module_from_spec(spec)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "dont_write_bytecode", True)
+        spec.loader.exec_module(module)
+    return module
+
+
+@pytest.fixture(scope="session")
+def mini():
+    return PS4Extractor.from_pretrained("mini")
+
+
+@pytest.fixture(scope="session")
+def pair():
+    """Two synthesized voices at one level, and their enrollments."""
+    clips = [voice(name)[: round(5.5 * RATE)] for name in ("ljspeech", "john")]
+    return [0.06 * clip / clip.std() for clip in clips], [voice(name, "enrollment") for name in ("ljspeech", "john")]
+
+
+@pytest.fixture(scope="session")
+def vectors(shared):
+    return load_file(shared / "reference" / "vectors.safetensors")
+
+
+@pytest.fixture(scope="session")
+def released_state(shared):
+    """The state dict with which the reference vectors of a released model were made."""
+    synthetic = reference_module(shared, "synthetic_checkpoint")
+    return lambda name: synthetic.state_dict(shared / "reference" / f"keys-{name}.tsv", seed=0)
+
+
+@pytest.fixture(scope="session")
+def released_ps4(released_state, tmp_path_factory):
+    """A file like the authors'."""
+    path = tmp_path_factory.mktemp("released") / "checkpoint_epoch037.pt"
+    extras = {"optimizer": {"state": {}, "param_groups": []}, "epoch": 37, "best_loss": np.float64(0.5)}
+    torch.save({"model": released_state("ps4"), **extras}, path)
+    return path

@@ -1,0 +1,60 @@
+"""Speech folders, and the mixtures simulated from them."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ps4_hf.data.simulation import SPEEDS, Simulator
+from ps4_hf.data.speech import find_speech
+from ps4_hf.measures import si_sdr
+from ps4_hf.pretrained import VOICES_FOLDER
+from ps4_hf.training.muon import Muon
+
+
+def test_subfolders_and_an_index_give_the_same_speakers(tmp_path):
+    folder = shutil.copytree(VOICES_FOLDER, tmp_path / "voices")
+    indexed = find_speech(folder)
+    (folder / "index.tsv").unlink()
+    assert find_speech(folder) == indexed and list(indexed) == ["john", "ljspeech"]
+    shutil.rmtree(folder / "john")
+    with pytest.raises(ValueError, match="two speakers"):
+        find_speech(folder)
+
+
+def test_training_never_sees_the_test_speakers(shared):
+    train, test = (find_speech(shared / "data" / "speech", split) for split in ("train", "test"))
+    assert len(test) == 20 and len(train) > 400 and not train.keys() & test.keys()
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 2**32), st.sampled_from([0.5, 2, 9]))
+def test_a_pair_is_the_sum_of_two_voices_and_follows_from_its_seed(seed, seconds):
+    simulator = Simulator(find_speech(VOICES_FOLDER), seconds, 1.0)
+    pair = simulator.pair([seed])
+    assert pair.targets.shape == (2, seconds * 16000) and pair.enrollments.shape == (2, 16000)
+    assert np.allclose(pair.mixture, pair.targets.sum(0)) and np.abs(pair.mixture).max() == pytest.approx(1, abs=1e-5)
+    assert sorted(voice // len(SPEEDS) for voice in pair.voices) == [0, 1]
+    assert np.array_equal(simulator.pair([seed]).mixture, pair.mixture)
+    assert not np.array_equal(simulator.pair([seed + 1]).mixture, pair.mixture)
+
+
+def test_si_sdr_of_an_orthogonal_error():
+    time = torch.arange(1600) * 2 * torch.pi / 160
+    assert float(si_sdr(-3 * (time.sin() + 0.1 * time.cos()) + 1, time.sin())) == pytest.approx(20, abs=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(16, 40), (40, 16)])
+def test_muon_agrees_with_pytorchs(shape):
+    torch.manual_seed(0)
+    ours, theirs = (torch.zeros(shape, requires_grad=True) for _ in range(2))
+    optimizers = [Muon([ours], 0.01, 0.1), torch.optim.Muon([theirs], 0.01, 0.1, adjust_lr_fn="match_rms_adamw")]
+    for _ in range(3):
+        ours.grad = torch.randn(shape)
+        theirs.grad = ours.grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    assert (ours - theirs).norm() < 0.05 * theirs.norm()  # theirs iterates in bfloat16
