@@ -20,6 +20,10 @@ model_config:
 
 mixture_seconds: 2.0
 enrollment_seconds: 3.0
+ce_weight: 0
+sim_weight: 0
+vad_weight: 0
+dnsmos_weight: 0
 si_sdr_weight: 1.0
 speaker_id_weight: 0.5
 speaker_pretraining_steps: 2300
@@ -27,9 +31,12 @@ speaker_pretraining_steps: 2300
 batch_size: 4
 optimizer: muon
 learning_rate: 2.0e-3
+final_lr_ratio: 1
 weight_decay: 0.05
 warmup_steps: 100
 decay_steps: 800
 max_steps: 2300
+precision: float32
+activation_checkpointing: false
 save_steps: 250
 output_dir: runs/mini-encoder

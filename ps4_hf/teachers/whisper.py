@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, WhisperForConditionalGeneration, WhisperProcessor
@@ -13,6 +13,7 @@ from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from ..audio import SAMPLE_RATE
 from ..features import power, stft
+from ..model.precision import running_in
 from .frozen import Frozen, Lengths, row_lengths
 
 DEFAULT_SOURCE = "openai/whisper-large-v3"
@@ -24,14 +25,26 @@ class Whisper(Frozen):
     """Teacher-forced cross-entropy.
 
     Args:
+        dtype: Of the matrix products. Norms and the residual stream stay in float32, which keeps the gradient closer.
         trim: Run the encoder on each row and a second of silence, not on 30 s. That is faster, and a different loss.
     """
 
     mel_filters: Tensor
 
-    def __init__(self, model: WhisperForConditionalGeneration, processor: WhisperProcessor, trim: bool = False) -> None:
+    def __init__(
+        self,
+        model: WhisperForConditionalGeneration,
+        processor: WhisperProcessor,
+        dtype: torch.dtype = torch.float32,
+        trim: bool = False,
+    ) -> None:
         super().__init__()
-        self.model, self.trim = model, trim
+        for module in model.modules():
+            if isinstance(module, nn.LayerNorm | nn.Embedding):
+                module.float()
+            elif isinstance(module, nn.Linear | nn.Conv1d):
+                module.to(dtype)
+        self.model, self.dtype, self.trim = model, dtype, trim
         self.tokenizer, self.extractor = processor.tokenizer, processor.feature_extractor  # type: ignore[attr-defined]
         self.max_samples: int = self.extractor.n_samples
         self.max_tokens: int = model.config.max_target_positions + 1  # the end token is never an input
@@ -46,10 +59,10 @@ class Whisper(Frozen):
         config = AutoConfig.from_pretrained(source)
         if config.model_type != "whisper":
             raise ValueError(f"{source} is a {config.model_type} model, not a Whisper")
-        model, report = WhisperForConditionalGeneration.from_pretrained(source, dtype=dtype, output_loading_info=True)
+        model, report = WhisperForConditionalGeneration.from_pretrained(source, output_loading_info=True)
         if report["missing_keys"]:
             raise ValueError(f"{source} lacks weights, such as {min(report['missing_keys'])}")
-        return cls(model, WhisperProcessor.from_pretrained(source), trim)
+        return cls(model, WhisperProcessor.from_pretrained(source), dtype, trim)
 
     def prompt(self, language: str) -> list[int]:
         """The tokens before the text. `language` is a code such as "zh", or an English name."""
@@ -96,14 +109,15 @@ class Whisper(Frozen):
         ids = pad_sequence([torch.tensor(row) for row in tokens], True, IGNORED).to(mels.device)
         # The decoder is causal, so what follows a row's end needs no mask.
         inputs, labels = ids[:, :-1].clamp(min=0), ids[:, 1:]
-        logits = self.model(encoder_outputs=(self._encode(mels),), decoder_input_ids=inputs, use_cache=False).logits
+        with running_in(self.dtype, mels.device):
+            logits = self.model(encoder_outputs=(self._encode(mels),), decoder_input_ids=inputs, use_cache=False).logits
         losses = F.cross_entropy(logits.flatten(0, 1).to(mels.dtype), labels.flatten(), reduction="none")
         return losses.view_as(labels).sum(1) / (labels != IGNORED).sum(1)
 
     def _encode(self, mels: Tensor) -> Tensor:
         """The encoder's own computation, without its demand for exactly 30 s."""
         encoder = self.model.get_encoder()
-        x = F.gelu(encoder.conv2(F.gelu(encoder.conv1(mels.to(self.model.dtype))))).mT.contiguous()
+        x = F.gelu(encoder.conv2(F.gelu(encoder.conv1(mels)))).mT.contiguous()
         x = x + encoder.embed_positions.weight[: x.shape[1]]
         for layer in encoder.layers:
             x = layer(x, None)

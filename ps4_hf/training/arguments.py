@@ -1,53 +1,130 @@
-"""What a training run can be told, from flags or a YAML file."""
+"""What a training run can be told. `parsing` fills it from flags and YAML."""
 
-import argparse
-from collections.abc import Sequence
+# ruff: noqa: RUF009 (`option` gives each instance its own list or dict)
+
+import math
+import os
 from dataclasses import dataclass, field, fields
-from pathlib import Path
-from typing import Any
-
-import yaml
+from typing import Any, Literal
 
 from ..pretrained import DEFAULT_MODEL
+
+PROXY_LOSSES = ("ce", "sim", "vad", "dnsmos")
+SIMULATED_LOSSES = ("si_sdr", "speaker_id")
+SHORTEST_SECONDS = 0.25  # of a mixture or an enrollment
+
+
+def option(default: Any, description: str, least: float = 0, resumable: bool = False) -> Any:
+    """A field. A number must be `least` or more. A `resumable` one may differ when a run is resumed."""
+    metadata = {"help": description, "least": least, "resumable": resumable}
+    if isinstance(default, list | dict):
+        return field(default_factory=default.copy, metadata=metadata)
+    return field(default=default, metadata=metadata)
 
 
 @dataclass
 class TrainingArguments:
-    model_name_or_path: str | None = DEFAULT_MODEL  # None starts from scratch, with `model_config`
-    model_config: dict[str, Any] = field(default_factory=dict)  # also overrides a loaded model's settings
+    """The defaults continue the released model on REAL-PS4, by the objective of its authors' config."""
 
-    speech_folder: str | None = None  # single speakers' clips, from which mixtures are simulated
-    mixture_seconds: float = 2.0
-    enrollment_seconds: float = 3.0
+    # Sources and batch sizes are resumable because a checkpoint records what they amount to instead.
+    model_name_or_path: str | None = option(DEFAULT_MODEL, "the model to start from; null: a new one", resumable=True)
+    model_config: dict[str, Any] = option({}, "a new model's PS4Config, or changes to a loaded one's")
+    lora_rank: int = option(0, "train LoRA adapters of this rank on the LSTMs and their projections; 0: all weights")
+    lora_alpha: float = option(16.0, "the adapters are scaled by alpha / rank", 1e-9)
 
-    si_sdr_weight: float = 1.0
-    speaker_id_weight: float = 0.0  # classifies the enrollment's voice, to teach a new speaker encoder
-    speaker_pretraining_steps: int = 0  # the first steps train the speaker encoder alone
+    dataset_name: str = option("TaurenMountain/REAL-PS4", "a Hub dataset, a folder, or demo", resumable=True)
+    dataset_config_name: list[str] = option([], "subsets, with commas; none: all", resumable=True)
+    dataset_split: str = option("train", "the split to train on", resumable=True)
+    max_mixture_seconds: float = option(30.0, "longer rows are cropped, and skip the CE loss", SHORTEST_SECONDS)
+    max_enrollment_seconds: float = option(10.0, "enrollments are cut to their beginning", SHORTEST_SECONDS)
 
-    batch_size: int = 4  # mixtures per process; each is used for both of its voices
-    optimizer: str = "adamw"  # or "muon" for the matrices
-    learning_rate: float = 1e-5
-    weight_decay: float = 1e-5
-    warmup_steps: int = 0
-    decay_steps: int = 0  # over these last steps the rate falls linearly
-    max_grad_norm: float = 5.0
-    max_steps: int = 1000
-    seed: int = 42
+    ce_weight: float = option(1.0, "Whisper's cross-entropy on the target's words")
+    sim_weight: float = option(0.5, "similarity to the enrollment")
+    sim_margin: float = option(0.2, "by how much the output's cosine must beat the mixture's")
+    vad_weight: float = option(0.5, "energy in and outside the target's segments")
+    dnsmos_weight: float = option(0.3, "DNSMOS's overall score")
+    whisper_model: str = option("openai/whisper-large-v3", "the CE teacher")
+    whisper_trim: bool = option(False, "run Whisper on each row's length, not 30 s: faster, but another loss")
+    speaker_model: str | dict[str, str] | None = option(None, "the SIM teacher, or one by language; null: WeSpeaker's")
 
-    output_dir: str = "runs/ps4"
-    logging_steps: int = 100
-    save_steps: int = 250
+    speech_folder: str | None = option(None, "single speakers' clips, to simulate mixtures from", resumable=True)
+    mixture_seconds: float = option(2.0, "of a simulated mixture", SHORTEST_SECONDS)
+    enrollment_seconds: float = option(3.0, "of a simulated enrollment", SHORTEST_SECONDS)
+    si_sdr_weight: float = option(0.0, "SI-SDR on the simulated mixtures")
+    speaker_id_weight: float = option(0.0, "classifies the simulated voices, to teach the model's speaker encoder")
+    speaker_pretraining_steps: int = option(0, "the first steps train the speaker encoder alone")
 
+    batch_size: int = option(4, "rows, or simulated pairs, per process and pass", 1, resumable=True)
+    gradient_accumulation_steps: int = option(1, "passes per step", 1, resumable=True)
+    num_epochs: int = option(50, "passes over the dataset", 1, resumable=True)
+    max_steps: int | None = option(None, "the run's length in steps, instead of num_epochs", 1, resumable=True)
+    optimizer: Literal["adamw", "muon"] = option("adamw", "muon is for the matrices, with AdamW for the rest")
+    learning_rate: float = option(1e-5, "the highest rate")
+    final_lr_ratio: float = option(0.1, "after one epoch, the rate falls exponentially to this share", 1e-9)
+    warmup_steps: int = option(0, "over these first steps the rate rises linearly")
+    decay_steps: int = option(0, "over these last steps the rate also falls linearly")
+    weight_decay: float = option(1e-5, "decoupled, as in AdamW")
+    max_grad_norm: float = option(5.0, "gradients are clipped to this norm", 1e-9)
+    max_nonfinite_steps: int = option(10, "this many NaN or infinite steps in a row stop the run", 1, resumable=True)
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = option(
+        "auto", "auto: Accelerate's mixed precision if one is set, else the hardware's fastest", resumable=True
+    )
+    activation_checkpointing: bool = option(True, "recompute the separator's layers to save memory", resumable=True)
+    seed: int = option(42, "of new weights, the order of rows and the held-out recordings")
 
-def parse_arguments(argv: Sequence[str] | None = None) -> TrainingArguments:
-    """Flags override the file given by `--config`, which overrides the defaults."""
-    parser = argparse.ArgumentParser(argument_default=argparse.SUPPRESS, allow_abbrev=False)
-    parser.add_argument("--config", type=Path, default=None)
-    for argument in fields(TrainingArguments):
-        parser.add_argument(f"--{argument.name}", type=argument.type if argument.type in (int, float) else str)
-    flags = vars(parser.parse_args(argv))
-    config = flags.pop("config")
-    settings = yaml.safe_load(config.read_bytes()) if config else {}
-    if unknown := settings.keys() - {argument.name for argument in fields(TrainingArguments)}:
-        raise ValueError(f"{config}: unknown keys: {', '.join(sorted(unknown))}")
-    return TrainingArguments(**settings | flags)
+    validation_fraction: float = option(
+        0.02, "share of recordings to hold out if there is no validation split; 0: none"
+    )
+    validation_dataset_name: str | None = option(None, "validate on this dataset instead", resumable=True)
+    validation_split: str = option("dev", "that dataset's split", resumable=True)
+    max_validation_rows: int = option(256, "a fixed sample of the held-out rows is scored", 1)
+    validation_metrics: list[str] = option([], "also compute these of ter, sim, dnsmos and timing")
+    metric_models: dict[str, str] = option({}, "their scoring models, as in {ter: openai/whisper-base}")
+    best_metric: str = option("loss", "what picks the best checkpoint: loss, or a score such as ter, ovrl or f1")
+    eval_steps: int = option(1000, "steps between validations, each of which is saved", 1, resumable=True)
+
+    output_dir: str = option("runs/ps4", "gets the model; a run in it is resumed", resumable=True)
+    resume_from_checkpoint: str | None = option(None, "a checkpoint, run or Hub repository", resumable=True)
+    save_steps: int = option(250, "steps between checkpoints", 1, resumable=True)
+    save_total_limit: int = option(2, "checkpoints to keep; each holds the best model too", 1, resumable=True)
+    logging_steps: int = option(100, "steps per logged mean", 1, resumable=True)
+    report_to: list[str] = option([], "Accelerate's trackers, such as tensorboard", resumable=True)
+    push_to_hub: bool = option(False, "upload checkpoints in the background", resumable=True)
+    hub_model_id: str | None = option(None, "the repository; null: output_dir's name", resumable=True)
+    hub_private: bool = option(True, "false allows a public repository", resumable=True)
+    hub_push_minutes: float = option(30.0, "the least time between uploads, except the last", resumable=True)
+
+    def __post_init__(self) -> None:
+        for one in fields(self):
+            value, least = getattr(self, one.name), one.metadata["least"]
+            if isinstance(value, os.PathLike):
+                setattr(self, one.name, os.fspath(value))
+            if isinstance(value, int | float) and not least <= value < math.inf:
+                bound = "above 0" if 0 < least < 1e-6 else f"of {least:g} or more"
+                raise ValueError(f"{one.name} is {value}, but must be a number {bound}")
+        simulates, proxies = bool(self.weights(SIMULATED_LOSSES)), bool(self.weights(PROXY_LOSSES))
+        rules = {
+            "every loss has a weight of 0": simulates or proxies,
+            "si_sdr_weight and speaker_id_weight need --speech_folder, a folder of single speakers' clips": (
+                not simulates or self.speech_folder
+            ),
+            "speech_folder has no effect without si_sdr_weight": not self.speech_folder or self.si_sdr_weight,
+            "speaker_pretraining_steps needs speaker_id_weight": (
+                not self.speaker_pretraining_steps or self.speaker_id_weight
+            ),
+            "simulated mixtures have no epochs: give max_steps": proxies or self.max_steps,
+            "LoRA needs a model to adapt: give model_name_or_path": not self.lora_rank or self.model_name_or_path,
+            "validation_fraction must be under 1": self.validation_fraction < 1,
+            "seed must be under 2**32": self.seed < 2**32,
+            "without a proxy loss, validation needs validation_metrics and one of their scores as best_metric": (
+                proxies or not self.validation_dataset_name or self.best_metric != "loss"
+            ),
+            "hub_model_id has no effect without push_to_hub": not self.hub_model_id or self.push_to_hub,
+        }
+        for message, holds in rules.items():
+            if not holds:
+                raise ValueError(message)
+
+    def weights(self, losses: tuple[str, ...] = PROXY_LOSSES + SIMULATED_LOSSES) -> dict[str, float]:
+        """The weights of those losses that are in use."""
+        return {name: weight for name in losses if (weight := getattr(self, f"{name}_weight"))}

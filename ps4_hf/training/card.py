@@ -1,0 +1,137 @@
+"""The model card of a run. It names local folders and files by their last part only, since cards get shared."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+from huggingface_hub import ModelCardData
+
+from ..audio import SAMPLE_RATE
+from ..evaluation.provenance import location, public_name
+from ..pretrained import DEFAULT_MODEL
+from .arguments import TrainingArguments
+from .checkpoints import CURVES, Progress
+from .objective import speaker_source
+from .sources import Sources
+
+RELEASED_FILE = "checkpoint_epoch037.pt"
+HEARD = (
+    f"**{DEFAULT_MODEL}, where this run started, has heard all of REAL-PS4.** Rows from that dataset are held out of "
+    "this run only, so scores on them don't show how the model does on unseen recordings."
+)
+MAYBE_HEARD = (
+    "The rows were held out of this run. The starting model may have been trained on them, "
+    f"as {DEFAULT_MODEL} was on all of REAL-PS4."
+)
+SKIPS = {
+    "ce/long_audio": "rows too long for the CE loss",
+    "ce/long_transcript": "rows whose transcript is too long for the CE loss",
+    "ce/no_transcript": "rows without a transcript for the CE loss",
+    "vad/no_segments": "rows without segments for the VAD loss",
+    "nonfinite_steps": "steps with a NaN or infinite loss or gradient",
+}
+
+
+def caveat(args: TrainingArguments) -> str:
+    """What a reader of the validation scores must know about the starting model."""
+    if not args.model_name_or_path:
+        return ""
+    source = args.model_name_or_path
+    named = public_name(source).lower() in (DEFAULT_MODEL.lower(), RELEASED_FILE)
+    return HEARD if named or os.path.isfile(os.path.join(source, RELEASED_FILE)) else MAYBE_HEARD
+
+
+def model_card(args: TrainingArguments, sources: Sources, progress: Progress, name: str, finished: bool) -> str:
+    """`name` is what the usage example loads."""
+    base, real = args.model_name_or_path, bool(sources.training)
+    metadata = ModelCardData(
+        library_name="ps4-hf",
+        pipeline_tag="audio-to-audio",
+        tags=["target-speaker-extraction", "ps4", *(["lora"] if args.lora_rank else [])],
+        language=[code for code in sources.languages if re.fullmatch("[a-z]{2,3}", code)] or None,
+        base_model=base if _on_hub(base) else None,
+        datasets=[args.dataset_name] if real and _on_hub(args.dataset_name) else None,
+    )
+    kind = f"A LoRA adapter of rank {args.lora_rank}" if args.lora_rank else "A model"
+    origin = f"starting from {_source(base)}" if base else "from scratch"
+    chosen = f"the best by validation {_code(args.best_metric)}" if len(progress.validation) > 1 else "the latest"
+    parts = [
+        f"---\n{metadata.to_yaml()}\n---",
+        f"# {_code(name)}",
+        f"{kind} for target speaker extraction, trained with ps4-hf {origin}. These are the weights of step "
+        f"{progress.best_step}, {chosen} after {progress.step} of {sources.total_steps} steps.",
+        f"```python\nfrom ps4_hf import PS4Extractor\n\nmodel = PS4Extractor.from_pretrained({name!r})\n"
+        'voice = model.extract("meeting.wav", "enrollment.wav")\n```',
+        "## Data",
+        _data(args, sources, progress),
+        "## Losses and teachers",
+        _table(("Loss", "Weight", "Teacher or target"), _losses(args, sources.languages)),
+        f"Optimizer: {args.optimizer} at up to {args.learning_rate:g}, {sources.step_size} rows a step.",
+        "## Validation",
+        *_validation(args, progress),
+        *([f"![Training curves]({CURVES})"] if finished else []),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _data(args: TrainingArguments, sources: Sources, progress: Progress) -> str:
+    lines = []
+    for title, source, rows in (
+        ("Training", args.dataset_name, sources.training),
+        ("Validation", args.validation_dataset_name or args.dataset_name, sources.validation),
+    ):
+        if rows:
+            subsets = ", ".join(map(_code, sorted({row.subset for row in rows})))
+            minutes = sum(clip.samples for clip in {row.mixture for row in rows}) / SAMPLE_RATE / 60
+            recordings = len({(row.subset, row.recording) for row in rows})
+            lines.append(
+                f"{title}: {_source(source)} ({subsets}). Rows: {len(rows):,}; recordings: {recordings:,}; "
+                f"minutes of mixtures: {minutes:,.1f}."
+            )
+    if sources.simulator and args.speech_folder:
+        lines.append(
+            f"Mixtures simulated from {len(sources.simulator.clips)} speakers in {_source(args.speech_folder)}."
+        )
+    lines += [f"Skipped {SKIPS[reason]}: {count:,}." for reason, count in progress.skipped.items()]
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def _losses(args: TrainingArguments, languages: Sequence[str]) -> Iterable[Sequence[str]]:
+    encoders = ", ".join(dict.fromkeys(_source(speaker_source(args, language)) for language in languages))
+    teachers = {
+        "ce": _source(args.whisper_model) + (", trimmed to each row" if args.whisper_trim else ""),
+        "sim": f"{encoders}; margin {args.sim_margin:g}",
+        "vad": "The target's segments",
+        "dnsmos": "DNSMOS P.835, overall score",
+        "si_sdr": "The clean voice",
+        "speaker_id": "The voice's label",
+    }
+    return [(name, f"{weight:g}", teachers[name]) for name, weight in args.weights().items()]
+
+
+def _validation(args: TrainingArguments, progress: Progress) -> list[str]:
+    shown = [entry for entry in progress.validation if entry["step"] in (0, progress.best_step)]
+    if not shown:
+        return ["None: no recordings were held out."]
+    titles = [f"Step {entry['step']}" if entry["step"] else "Start" for entry in shown]
+    names = [name for name in shown[0] if name != "step"]
+    rows = [(name, *(f"{entry[name]:.4f}" if name in entry else "" for entry in shown)) for name in names]
+    note = "Lower losses are better. A model can satisfy its teachers without sounding better, so listen to it too."
+    return [caveat(args), _table(("Score", *titles), rows), note]
+
+
+def _on_hub(source: str | None) -> bool:
+    return bool(source and "/" in source and not os.path.isabs(location(source)))
+
+
+def _source(source: str) -> str:
+    return _code(public_name(source))
+
+
+def _code(text: str) -> str:
+    """Users' text, unable to leave its code span or table cell."""
+    return "`" + re.sub(r"[`|\s]", " ", text) + "`"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))

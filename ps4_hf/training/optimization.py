@@ -1,0 +1,101 @@
+"""One step: gradients over passes and processes, and the update."""
+
+import math
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+
+from ..model.precision import resolve_precision
+from .arguments import TrainingArguments
+from .batches import Batch, SimulatedBatch
+from .learner import Learner
+from .muon import Muon
+from .objective import Objective
+from .tally import Tally
+
+LAUNCHER_PRECISIONS = {"no": "auto", "fp16": "float16", "bf16": "bfloat16"}
+FIRST_LOSS_SCALE = 1024.0
+
+
+def training_dtype(args: TrainingArguments, device: torch.device) -> torch.dtype:
+    launched = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
+    name = LAUNCHER_PRECISIONS.get(launched, launched) if args.precision == "auto" else args.precision
+    return resolve_precision(name, device)
+
+
+def learning_rate(args: TrainingArguments, step: int, total_steps: int, steps_per_epoch: int) -> float:
+    """The rate of a step, counted from 0. The last step has `final_lr_ratio`, unless the run is one epoch or less."""
+    rising, falling = (step + 1) / (args.warmup_steps + 1), (total_steps - step) / (args.decay_steps + 1)
+    elapsed = max(0, step + 1 - steps_per_epoch) / max(1, total_steps - steps_per_epoch)
+    return args.learning_rate * min(1, rising, falling) * args.final_lr_ratio**elapsed
+
+
+def make_optimizers(learner: Learner, args: TrainingArguments) -> list[torch.optim.Optimizer]:
+    trained = [parameter for parameter in learner.model.parameters() if parameter.requires_grad]
+    extra = list(learner.classifier.parameters()) if learner.classifier else []
+    if args.optimizer == "adamw":
+        return [torch.optim.AdamW(trained + extra, args.learning_rate, weight_decay=args.weight_decay, fused=True)]
+    optimizers: list[torch.optim.Optimizer] = [
+        Muon([parameter for parameter in trained if parameter.ndim > 1], args.learning_rate, args.weight_decay)
+    ]
+    if rest := [parameter for parameter in trained if parameter.ndim <= 1] + extra:
+        optimizers.append(torch.optim.AdamW(rest, args.learning_rate, weight_decay=0, fused=True))
+    return optimizers
+
+
+class Stepper:
+    def __init__(self, accelerator: Accelerator, learner: Learner, objective: Objective, args: TrainingArguments):
+        self.accelerator, self.learner, self.objective, self.args = accelerator, learner, objective, args
+        self.parallel = accelerator.prepare(learner.train())
+        self.optimizers = make_optimizers(learner, args)
+        # Autocast may run cuDNN's LSTMs in float16 even when asked for bfloat16, and Accelerate would scale only the
+        # former. Unscaled, most of the separator's gradient lies below float16's range.
+        scaled = accelerator.device.type == "cuda" and learner.dtype != torch.float32
+        self.scaler = torch.amp.GradScaler(accelerator.device.type, FIRST_LOSS_SCALE, enabled=scaled)
+
+    def gradients(self, batches: Sequence[Batch | SimulatedBatch]) -> Tally:
+        """Accumulate the mean gradient of all processes' batches."""
+        tally = Tally()
+        for index, batch in enumerate(batches, 1):
+            with self.accelerator.no_sync(self.parallel) if index < len(batches) else nullcontext():
+                loss = self.parallel(batch, self.objective, tally) / self.args.gradient_accumulation_steps
+                self.accelerator.backward(self.scaler.scale(loss))
+        for optimizer in self.optimizers:
+            self.scaler.unscale_(optimizer)
+        return tally.of_all_processes()
+
+    def step(self, batches: Sequence[Batch | SimulatedBatch], rate: float) -> Tally | None:
+        """Update the model. If a loss or the gradient is not finite on any process, all leave it as it was."""
+        statistics = [buffer.clone() for buffer in self.learner.buffers()] if self.learner.trains_encoder else None
+        tally = self.gradients(batches)
+        norm = self.accelerator.clip_grad_norm_(self.learner.parameters(), self.args.max_grad_norm).item()
+        finite = math.isfinite(norm) and tally.is_finite()
+        if finite:
+            for optimizer in self.optimizers:
+                for group in optimizer.param_groups:
+                    group["lr"] = rate
+                optimizer.step()
+        elif statistics:
+            for buffer, before in zip(self.learner.buffers(), statistics, strict=True):
+                buffer.copy_(before)
+        self.scaler.update()
+        self.learner.zero_grad()
+        tally.add("grad_norm", [norm])
+        return tally if finite else None
+
+    def state_dict(self) -> dict[str, Any]:
+        """No random state is needed: nothing but the batches is random, and they follow from the step."""
+        optimizers = [optimizer.state_dict() for optimizer in self.optimizers]
+        return {"learned": self.learner.learned(), "optimizers": optimizers, "scaler": self.scaler.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for key, tensor in self.learner.learned().items():
+            tensor.copy_(state["learned"][key])
+        for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
+            optimizer.load_state_dict(saved)
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])

@@ -1,0 +1,107 @@
+"""`TrainingArguments` from flags and a YAML file, with every key and type checked."""
+
+import argparse
+import difflib
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import fields
+from types import NoneType, UnionType
+from typing import Any, Literal, NoReturn, get_args, get_origin
+
+import yaml
+
+from ..tables import read_text
+from .arguments import TrainingArguments
+
+FIELDS = {one.name: one for one in fields(TrainingArguments)}
+BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text", NoneType: "null"}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(message)
+
+
+def parse_arguments(argv: Sequence[str] | None = None) -> TrainingArguments:
+    """Flags override the file given by `--config`, which overrides the defaults."""
+    parser = _Parser(description=TrainingArguments.__doc__, argument_default=argparse.SUPPRESS, allow_abbrev=False)
+    parser.usage = "accelerate launch %(prog)s [--config FILE.yaml] [--KEY VALUE ...]"
+    parser.add_argument("--config", metavar="FILE", help="YAML whose keys are the names of these flags")
+    defaults = TrainingArguments()
+    for name, one in FIELDS.items():
+        described = f"{one.metadata['help']} (default: {getattr(defaults, name)})"
+        bare: dict[str, Any] = {"nargs": "?", "const": True} if one.type is bool else {}
+        parser.add_argument(f"--{name}", metavar="X", help=described, **bare)
+        if "_" in name:
+            parser.add_argument(f"--{name.replace('_', '-')}", help=argparse.SUPPRESS, **bare)
+    known, rest = parser.parse_known_args(argv)
+    check_keys((word.partition("=")[0] for word in rest), [f"--{name}" for name in ("config", *FIELDS)], "argument")
+    if rest:
+        raise ValueError(f"unexpected argument {rest[0]}")
+    flags = vars(known)
+    settings = read_config(flags.pop("config")) if "config" in flags else {}
+    return TrainingArguments(**settings | {name: _typed(name, value) for name, value in flags.items()})
+
+
+def read_config(path: str) -> dict[str, Any]:
+    """A YAML file's checked settings."""
+    text = read_text(path)
+    try:
+        settings, tree = yaml.safe_load(text) or {}, yaml.compose(text, yaml.SafeLoader)
+        if not isinstance(settings, dict):
+            raise ValueError("it must hold lines of the form `key: value`")
+        for key, count in Counter(key.value for key, _ in (tree.value if settings else ())).items():
+            if count > 1:
+                raise ValueError(f"{key} is set twice")
+        check_keys(settings, FIELDS, "key")
+        return {name: _typed(name, value) for name, value in settings.items()}
+    except (ValueError, yaml.YAMLError) as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def check_keys(keys: Iterable[object], known: Collection[str], kind: str) -> None:
+    for key in keys:
+        if key not in known:
+            close = difflib.get_close_matches(str(key).lower(), known, 1)
+            raise ValueError(f"unknown {kind} {key}" + (f"; did you mean {close[0]}?" if close else ""))
+
+
+def _typed(name: str, value: Any) -> Any:
+    annotation = FIELDS[name].type
+    kinds = get_args(annotation) if isinstance(annotation, UnionType) else (annotation,)
+    for kind in reversed(kinds):  # text fits anything, and is written first
+        try:
+            return _convert(value, kind)
+        except (ValueError, KeyError, OverflowError, yaml.YAMLError):
+            continue
+    raise ValueError(f"{name} is {value!r}, but must be {' or '.join(map(_describe, kinds))}")
+
+
+def _convert(value: Any, kind: Any) -> Any:
+    """Through text, since flags are text, and so is `1e-5` to YAML."""
+    origin, text = get_origin(kind), str(value).strip()
+    if origin is list:
+        items = value if isinstance(value, list) else filter(str.strip, text.strip("[]").split(","))
+        return [] if text.lower() in ("none", "null") else [_convert(item, str) for item in items]
+    if origin is dict and isinstance(mapping := yaml.safe_load(value) if isinstance(value, str) else value, dict):
+        return {str(key): item if get_args(kind)[1] is Any else _convert(item, str) for key, item in mapping.items()}
+    if origin is Literal and text.lower() in get_args(kind):
+        return text.lower()
+    if kind is NoneType and text.lower() in ("none", "null"):
+        return None
+    if kind is bool:
+        return BOOLEANS[text.lower()]
+    if kind is float:
+        return float(text)
+    if kind is int and float(text).is_integer():
+        return int(float(text))
+    if kind is str and text and type(value) in (str, int, float):
+        return text
+    raise ValueError
+
+
+def _describe(kind: Any) -> str:
+    if get_origin(kind) is Literal:
+        return f"one of {', '.join(get_args(kind))}"
+    return KINDS.get(kind) or ("a list" if get_origin(kind) is list else "a mapping such as {key: value}")

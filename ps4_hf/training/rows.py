@@ -1,0 +1,135 @@
+"""The rows to train and validate on: their files, labels and crops. No audio is decoded here."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
+
+from .. import audio, timeline
+from ..audio import SAMPLE_RATE, Samples
+from ..data import layout
+from ..data.builder import audio_paths, load_dataset
+from ..data.stores import open_store
+from ..evaluation.provenance import digest
+from ..evaluation.signals import at_peak
+from ..timeline import Span
+from .arguments import SHORTEST_SECONDS, TrainingArguments
+
+VALIDATION_SPLIT = "validation"
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    """A stretch of a file."""
+
+    path: str
+    samples: int
+    start: float = 0.0  # seconds
+
+    @classmethod
+    def whole(cls, path: str | Path) -> "Clip":
+        if (seconds := audio.duration(path)) < SHORTEST_SECONDS:
+            raise ValueError(f"{path}: it lasts {seconds:.3f} s, but training needs {SHORTEST_SECONDS} s")
+        return cls(str(path), round(seconds * SAMPLE_RATE))
+
+    def read(self) -> Samples:
+        """At peak 1, as the network hears its inputs at inference. Resampling may have left it a sample short."""
+        samples = audio.read(self.path, start=self.start, end=self.start + self.samples / SAMPLE_RATE)[: self.samples]
+        return at_peak(np.pad(samples, (0, self.samples - len(samples))), 1.0)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    subset: str
+    recording: str
+    mixture: Clip
+    enrollment: Clip
+    language: str
+    transcript: str
+    segments: Sequence[Span] | None  # when the target talks, from the clip's start
+    cropped: bool = False
+
+    def within(self, mixture_seconds: float, enrollment_seconds: float) -> "Row":
+        """The row cut to size: the enrollment's beginning, and the part of the mixture where the target talks most."""
+        row, longest = self, round(mixture_seconds * SAMPLE_RATE)
+        if self.enrollment.samples > (samples := round(enrollment_seconds * SAMPLE_RATE)):
+            row = replace(row, enrollment=replace(self.enrollment, samples=samples))
+        if self.mixture.samples <= longest:
+            return row
+        spans, last = self.segments or [], (self.mixture.samples - longest) / SAMPLE_RATE
+        starts = (min(max(0.0, start), last) for start, _ in spans)
+        start = max(starts, key=lambda t: timeline.length(timeline.clip(spans, t, t + mixture_seconds)), default=0.0)
+        segments = self.segments and timeline.clip(spans, start, start + mixture_seconds, relative=True)
+        return replace(row, mixture=Clip(self.mixture.path, longest, start), segments=segments, cropped=True)
+
+
+def read_rows(source: str, subsets: Sequence[str], split: str) -> list[Row]:
+    """A dataset's rows. Every file's header is read, so a missing or damaged one stops the run before it starts."""
+    dataset = load_dataset(source, subsets or None, split=split)
+    labels = ("source", "mixture_utterance", "language", "ground_truth_transcript", "segments")
+    table, clip = dataset.select_columns(list(labels)).to_dict(), cache(Clip.whole)
+    columns = (audio_paths(dataset, "mixture"), audio_paths(dataset, "enrollment"), *(table[name] for name in labels))
+    return [
+        Row(subset, layout.recording_of(utterance), clip(mixture), clip(enrollment), _code(language), text, segments)
+        for mixture, enrollment, subset, utterance, language, text, segments in zip(*columns, strict=True)
+    ]
+
+
+@cache
+def _code(language: str) -> str:
+    """ "zh" from "ZH", "zh-CN" or "Chinese"."""
+    return TO_LANGUAGE_CODE.get(language.lower()) or re.split("[-_]", language.lower())[0]
+
+
+def given_validation_rows(args: TrainingArguments) -> list[Row] | None:
+    """Those of another dataset, or of the dataset's own validation split. None if there is neither."""
+    if args.validation_dataset_name:
+        return read_rows(args.validation_dataset_name, [], args.validation_split)
+    parts = layout.select(open_store(args.dataset_name).parts, args.dataset_config_name)
+    if args.validation_fraction and any(part.split == VALIDATION_SPLIT for part in parts):
+        return read_rows(args.dataset_name, args.dataset_config_name, VALIDATION_SPLIT)
+    return None
+
+
+def split(rows: Sequence[Row], given: Sequence[Row] | None, args: TrainingArguments) -> tuple[list[Row], list[Row]]:
+    """Training and validation rows, cut to size. No recording is in both."""
+    held = _held_out(rows, args) if given is None else given
+    recordings = {(row.subset, row.recording) for row in held}
+    training = [row for row in rows if (row.subset, row.recording) not in recordings]
+    if rows and not training:
+        raise ValueError("every training row is from a recording that is also in the validation rows")
+    if given and len(training) < len(rows):
+        logger.warning("%d training rows are left out, as their recordings are validated on", len(rows) - len(training))
+    if not held and rows and args.validation_fraction:
+        logger.warning("No subset has a second recording to hold out, so the last checkpoint counts as the best")
+    sample = np.random.default_rng(args.seed).permutation(len(held))[: args.max_validation_rows]
+    limits = args.max_mixture_seconds, args.max_enrollment_seconds
+    return [row.within(*limits) for row in training], [held[index].within(*limits) for index in sample]
+
+
+def _held_out(rows: Sequence[Row], args: TrainingArguments) -> list[Row]:
+    """Whole recordings: in each subset that has two or more, at least one and never all."""
+    if not args.validation_fraction:
+        return []
+    recordings = defaultdict(set)
+    for row in rows:
+        recordings[row.subset].add(row.recording)
+    chosen = {}
+    for subset, names in recordings.items():
+        count = min(len(names) - 1, max(1, round(args.validation_fraction * len(names))))
+        chosen[subset] = set(sorted(names, key=lambda name: digest(args.seed, name))[:count])
+    return [row for row in rows if row.recording in chosen[row.subset]]
+
+
+def fingerprint(rows: Sequence[Row]) -> str:
+    """The same for the same rows, wherever their files lie."""
+    name = cache(lambda path: Path(path).name)
+    return digest([(name(r.mixture.path), name(r.enrollment.path), r.language, r.transcript, r.segments) for r in rows])
