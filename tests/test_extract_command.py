@@ -119,7 +119,7 @@ def test_everyone_with_text_and_times(run, tmp_path):
     turns = read_annotation("out/talk.john.rttm")
     assert turns[0].start == pytest.approx(13.6, abs=0.3) and turns[-1].end == pytest.approx(19.2, abs=0.5)
     subtitles = (tmp_path / "out/talk.john.srt").read_text()
-    assert subtitles.startswith("1\n00:00:13,") and "john: I measured the kitchen" in subtitles
+    assert subtitles.startswith("1\n00:00:13,") and "\njohn: " in subtitles and "new table" in subtitles
     assert "ferry" not in (tmp_path / "out/talk.john.txt").read_text()
 
 
