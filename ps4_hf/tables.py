@@ -115,7 +115,7 @@ def _header(path: str, text: str, required: Sequence[str], aliases: Mapping[str,
 def _rows(path: str, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     lines = text.split("\n")
     # Tab-separated files are often written without quoting, so there a quote may be just a character of the text.
-    quoted_cell = r'(?:^|\t)"(?:[^"]|"")*+"(?=\t|$)'
+    quoted_cell = r'(?:^|\t)"(?:[^"\t]|"")*+"(?=\t|$)'
     plain = separator == "\t" and re.search(r'(?m)(?:^|\t)"', re.sub(quoted_cell, "", text, flags=re.MULTILINE))
     quoting = csv.QUOTE_NONE if plain else csv.QUOTE_MINIMAL
     # The last line lets an unclosed quote show, which would otherwise swallow the rows below it.

@@ -32,7 +32,7 @@ def read_rttm(path: str | os.PathLike[str]) -> Iterator[Turn]:
             for _ in range(2):  # confidence and lookahead; a name may have been written with its spaces
                 if len(name) > 1 and re.fullmatch(r"<?NA>?|\d*\.\d+", name[-1], re.IGNORECASE):
                     name.pop()
-            if len(fields) == 10 and re.fullmatch(r"\d+", name[-1]):  # a whole number as the confidence
+            if len(fields) == 10 and name[1:] == ["1"]:  # full confidence
                 name = name[:1]
             start = seconds(fields[3])
             yield entry(start, round(start + seconds(fields[4]), 6), " ".join(name), recording=fields[1])

@@ -86,7 +86,7 @@ def build_corpus(
 
     found = find_recordings(Path(source).expanduser(), format, channel, parts)
     report.failures, report.notes = found.failures, found.notes
-    work = corpus / f".{name}.partial"
+    work, is_new = corpus / f".{name}.partial", not corpus.exists()
     jobs = [Job(recording, name, language, rules, work, corpus / name) for recording in found.recordings]
     if unknown := set(hold_out) - {job.recording.name for job in jobs}:
         raise ValueError(f"{source}: it has no recording named {min(unknown)!r} to hold out")
@@ -108,6 +108,8 @@ def build_corpus(
         report.held_out = _held_out([job.recording.name for job in fruitful], validation, hold_out)
     except (ValueError, FileExistsError):
         shutil.rmtree(work, ignore_errors=True)
+        if is_new and corpus.is_dir() and not any(corpus.iterdir()):
+            corpus.rmdir()
         raise
     _assemble(work / "corpus", done, report, rules)
     placing.swap(work / "corpus" / name, corpus / name, work / "replaced")
@@ -165,11 +167,8 @@ def _attempt(job: Job) -> Outcome:
         return str(error)
     except OSError as error:
         # Trouble with the output, such as a full disk, is no fault of one recording: stop, and keep what is done.
-        if (
-            not error.filename
-            or Path(error.filename) in job.work.parents
-            or job.work in Path(error.filename, "x").parents
-        ):
+        path = Path(error.filename or job.work)
+        if path.is_relative_to(job.work) or job.work.is_relative_to(path):
             raise
         return f"{error.filename}: {error.strerror}"
 

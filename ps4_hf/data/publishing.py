@@ -2,10 +2,12 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+from huggingface_hub.errors import HfHubHTTPError
 
 from ..tables import read_text
 from . import layout
@@ -16,8 +18,23 @@ from .stores import Folder, Repository, Store, Token, open_folder, open_reposito
 
 FILES_PER_COMMIT = 500  # larger commits time out, and many small ones meet the Hub's limit on commits
 FILES_PER_FOLDER = 10_000  # the Hub refuses more
+REFUSALS = {
+    401: "log in with `hf auth login`",
+    403: "use a token that may write there, or offer someone else's repository a --pull-request",
+}
 
 
+@contextmanager
+def _explaining_refusals() -> Iterator[None]:
+    try:
+        yield
+    except HfHubHTTPError as error:
+        if (hint := REFUSALS.get(error.response.status_code)) is None:
+            raise
+        raise PermissionError(f"the Hub refused ({error.server_message}): {hint}") from error
+
+
+@_explaining_refusals()
 def push(
     folder: str | os.PathLike[str],
     repo_id: str,
@@ -82,6 +99,7 @@ def push(
     return str(url)
 
 
+@_explaining_refusals()
 def propose(
     repo_id: str, folder: str | os.PathLike[str] | None = None, *, license: str | None = None, token: Token = None
 ) -> str:
