@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["hub", "models"]
+pytest_plugins = ["hub", "models", "teacher_files"]
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

@@ -75,7 +75,8 @@ class Target:
         if (encoder := self.options.verifier) is not None:
             device = next(encoder.parameters()).device
             return Verifier(lambda clips: encoder(torch.from_numpy(clips).to(device)), self.enrollment)
-        return Verifier(lambda clips: self.model.embed(clips, self.options.precision), self.enrollment)
+        embedding = self.cue if self.model.config.speaker_cue == "embedding" else None
+        return Verifier(lambda clips: self.model.embed(clips, self.options.precision), self.enrollment, embedding)
 
     def separate(self, mixture: Samples) -> Samples:
         return self.model.separate(mixture, self.enrollment, self.options.precision, self.cue)

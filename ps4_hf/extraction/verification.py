@@ -37,9 +37,10 @@ Embed: TypeAlias = Callable[[Samples], Tensor]  # [clips, samples] to [clips, em
 
 
 class Verifier:
-    def __init__(self, embed: Embed, enrollment: Samples) -> None:
+    def __init__(self, embed: Embed, enrollment: Samples, embedding: Tensor | None = None) -> None:
+        """`embedding` is the enrollment's, [1, embedding], if it is known already."""
         self.embed, self.enrollment = embed, enrollment
-        self.reference = self._embeddings(enrollment[None])[0]
+        self.reference = (self._embeddings(enrollment[None]) if embedding is None else _unit(embedding))[0]
 
     def mute_strangers(self, voice: Samples, mixture: Samples) -> tuple[Samples, list[Span]]:
         """The voice with other people muted, and where they were. Every stretch that covers a moment must agree."""
@@ -76,8 +77,11 @@ class Verifier:
 
     def _embeddings(self, clips: Samples) -> np.ndarray:
         with torch.inference_mode():
-            embeddings = self.embed(clips / np.abs(clips).max(axis=1, keepdims=True).clip(min=1e-30))
-        return torch.nn.functional.normalize(embeddings.float(), dim=-1).numpy(force=True)
+            return _unit(self.embed(clips / np.abs(clips).max(axis=1, keepdims=True).clip(min=1e-30)))
+
+
+def _unit(embeddings: Tensor) -> np.ndarray:
+    return torch.nn.functional.normalize(embeddings.float(), dim=-1).numpy(force=True)
 
 
 def _in_conditions_of(mixture: Samples, enrollment: Samples) -> Samples:

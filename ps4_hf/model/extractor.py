@@ -197,12 +197,14 @@ class PS4Extractor(PreTrainedModel):
         dtype, training = resolve_precision(precision, self.device), self.speaker_encoder.training
         if encoder and dtype == torch.float16:  # the encoder's activations are unbounded, and could leave its range
             dtype = torch.float32
-        self.speaker_encoder.eval()
+        if training:  # its batch statistics must neither count nor change
+            self.speaker_encoder.eval()
         try:
             with torch.inference_mode(), running_in(dtype, self.device):
                 yield
         finally:
-            self.speaker_encoder.train(training)
+            if training:
+                self.speaker_encoder.train()
 
     def _at_peak_one(self, clips: Samples) -> Tensor:
         peaks = np.abs(clips).max(-1, keepdims=True)
