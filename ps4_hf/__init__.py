@@ -5,18 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .data.builder import load_dataset
+    from .extraction.pipeline import pipeline
     from .extraction.tracks import extract_tracks
     from .model.config import PS4Config
     from .model.extractor import PS4Extractor
 
 __version__ = "0.1.0"
-__all__ = ["PS4Config", "PS4Extractor", "extract_tracks", "load_dataset"]
+__all__ = ["PS4Config", "PS4Extractor", "extract_tracks", "load_dataset", "pipeline"]
 
 _MODULES = {
     "PS4Config": ".model.config",
-    "PS4Extractor": ".model.extractor",
+    "PS4Extractor": ".extraction.pipeline",  # by way of the module that registers its task with transformers
     "extract_tracks": ".extraction.tracks",
     "load_dataset": ".data.builder",
+    "pipeline": ".extraction.pipeline",
 }
 
 

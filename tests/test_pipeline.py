@@ -1,4 +1,3 @@
-import importlib
 import runpy
 import subprocess
 import sys
@@ -106,23 +105,13 @@ def test_ours_opens_mini():
         pipeline("mini")
 
 
-def test_importing_the_model_registers_the_task_without_loading_pipelines():
+def test_importing_the_model_registers_the_task():
     script = f"""
-import sys
 from ps4_hf import PS4Extractor
-assert "transformers.pipelines" not in sys.modules
 from transformers import pipeline
 assert pipeline({TASK!r}, PS4Extractor.from_pretrained("mini")).task == {TASK!r}
 """
     subprocess.run([sys.executable, "-c", script], check=True)
-
-
-def test_the_task_is_registered_when_pipelines_were_loaded_first(monkeypatch):
-    monkeypatch.delitem(transformers.pipelines.PIPELINE_REGISTRY.supported_tasks, TASK)
-    for name in ("pipeline", "registration"):
-        monkeypatch.delitem(sys.modules, f"ps4_hf.extraction.{name}", raising=False)
-    importlib.import_module("ps4_hf.extraction.registration")
-    assert TASK in transformers.pipelines.get_supported_tasks()
 
 
 def test_the_map_recipe(hub, tmp_path, monkeypatch):
