@@ -14,8 +14,13 @@ from .files import atomic
 MAX_BYTES = 512 << 20  # the largest table of REAL-PS4 has about 15 MB
 SEPARATORS = ",\t;|"
 HEADER_ROWS = 20  # titles and notes may come first
+TOTALS = ("total", "totals", "grand total", "sum")  # how a spreadsheet's closing row starts
 FORMULA_STARTS = ("=", "+", "-", "@")
 GUARD = re.compile(rf"\A'(?=[{re.escape(''.join(FORMULA_STARTS))}])")  # what `write_table` puts before them
+
+
+class MissingColumn(ValueError):
+    """A table is not of the kind that was asked for."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,8 @@ def read_table(
     """Read a CSV or TSV file as people and spreadsheets save it.
 
     The header is the first row that, by one of the `SEPARATORS`, names every `required` column. Column names come out
-    in lower case with underscores, and are then renamed by `aliases`. Empty rows and repeated headers are skipped.
+    in lower case with underscores, and are then renamed by `aliases`. Empty rows, repeated headers and a
+    closing row of totals are skipped.
 
     Raises:
         ValueError: A column is missing or doubled, or a row doesn't fit the header. The message names file and line.
@@ -87,6 +93,8 @@ def read_table(
             row = [row[index] if index < len(row) else "" for index in named]
         rows.append([GUARD.sub("", cell) for cell in row] if guarded else row)
         lines.append(line)
+    if rows and next(filter(None, rows[-1]), "").casefold().rstrip(":") in TOTALS:
+        del rows[-1], lines[-1]
     return Table(str(path), [names[index] for index in named], rows, lines)
 
 
@@ -109,7 +117,9 @@ def _header(path: str, text: str, required: Sequence[str], aliases: Mapping[str,
             if not (lacking := [name for name in required if name not in names]):
                 return separator, number, header
             missing = min(missing, lacking, key=len)
-    raise ValueError(f"{path}: no column is named {' or '.join(missing)}; the header must name {', '.join(required)}")
+    raise MissingColumn(
+        f"{path}: no column is named {' or '.join(missing)}; the header must name {', '.join(required)}"
+    )
 
 
 def _rows(path: str, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -40,7 +41,8 @@ class Turn:
 
 def parse_time(text: str) -> float:
     """Seconds from "83.5", "83,5", "83.5 s", "1:23.5", "0:01:23,500" or "1m23.5s"."""
-    compact = re.sub(r"\s+(?!\d)|(?<=[a-z])\s+", "", text.strip().lower()).removeprefix("+")
+    compact = re.sub(r"\s+(?!\d)|(?<=[a-z])\s+", "", unicodedata.normalize("NFKC", text).strip().lower())
+    compact = re.sub(r"(?<=\d) (?=\d{3}(?!\d))", "", compact.removeprefix("+"))  # as in 1 234.5
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", compact):
         raise ValueError(
             f"the time {text!r} is ambiguous: write {compact.replace(',', '.')} or {compact.replace(',', '')}"

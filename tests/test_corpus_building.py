@@ -167,6 +167,13 @@ def test_one_file_for_many_recordings(build, tmp_path):
     assert (report.rows, report.failures) == (3 + 2, [])
 
 
+def test_files_without_speakers_yield_to_one_with_them(source, build):
+    write_annotation(source / "standup.rttm")
+    (source / "standup.csv").write_text("start,end,text\n0,1,hello\n")
+    (source / "standup.vtt").write_text("WEBVTT\n\n00:00.000 --> 00:01.000\nhello\n")
+    assert build().filters["rows without a transcript, kept"] == 3
+
+
 def test_bad_recordings_are_named_and_the_rest_built(source, tmp_path):
     write_meeting(source, "typo")
     (source / "typo.csv").write_text("speaker,start,end\nAnn,1,2\nBob,5,four\n")

@@ -1,9 +1,11 @@
 """The five meeting corpora and lhotse's manifests, held against lhotse's own recipes."""
 
 import json
+import runpy
 import shutil
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -13,6 +15,7 @@ from meetings import TURNS, built_rows, clock, digests, write_annotation, write_
 from ps4_hf.corpus import build_corpus
 from ps4_hf.corpus.sources import find_recordings
 
+pytest_plugins = ["hub"]
 lhotse = pytest.importorskip("lhotse")
 recipes = pytest.importorskip("lhotse.recipes")
 COMPARED = ("speaker_ratio", "mixture_duration", "enrolment_speakers_duration", "ground_truth_transcript", "segments")
@@ -230,3 +233,32 @@ def test_manifests(tmp_path, sounds, expected, build):
     (tmp_path / "cuts.jsonl").write_text('{"id": 1}\n')
     with pytest.raises(ValueError, match=r"cuts\.jsonl: lhotse can't read it"):
         build("lhotse", tmp_path / "cuts.jsonl")
+
+
+def test_manifests_with_a_channel_for_each_speaker(tmp_path, sounds):
+    together = lhotse.Recording.from_file(sounds["8.wav"], "together")
+    files = [lhotse.AudioSource("file", [channel], str(sounds["1.wav"])) for channel in (0, 1)]
+    recordings = [together, replace(together, id="headsets", sources=files, channel_ids=[0, 1])]
+    lhotse.RecordingSet.from_recordings(recordings).to_file(tmp_path / "recordings.jsonl")
+    turns = [lhotse.SupervisionSegment(f"{r.id}{c}", r.id, 0, 9, c, speaker=str(c)) for r in recordings for c in (0, 1)]
+    lhotse.SupervisionSet.from_segments(turns).to_file(tmp_path / "supervisions.jsonl")
+    found = find_recordings(tmp_path, "lhotse", None, ())
+    assert [(recording.name, recording.channel) for recording in found.recordings] == [("together", None)]
+    assert "headsets: its speakers are on different channels" in found.failures[0]
+
+
+def test_the_scripts_rebuild_and_publish_the_training_parts(tmp_path, sounds, hub, monkeypatch):
+    def run(script, *arguments):
+        monkeypatch.setattr("sys.argv", [script, *map(str, arguments)])
+        runpy.run_path(str(Path(__file__).parents[1] / "dataset_scripts" / script), run_name="__main__")
+
+    for part in ("train_L", "test"):
+        link(sounds["8.flac"], tmp_path / f"source/{part}/wav/{part}.flac")
+        write_annotation(tmp_path / f"source/{part}/TextGrid/{part}.TextGrid")
+    run("build_real_ps4.py", "--aishell4", tmp_path / "source", "-o", tmp_path / "corpus")
+    assert {row["mixture_utterance"][:17] for row in built_rows(tmp_path / "corpus", "AISHELL-4")} == {
+        "AISHELL-4_train_L"
+    }
+    run("publish_real_ps4.py", "tester/rebuilt", "--folder", tmp_path / "corpus")
+    card = hub.repo("tester/rebuilt", "dataset").files()["README.md"].decode()
+    assert "config_name: AISHELL-4" in card and "| AISHELL-4 | train | zh" in card and "## Sources" in card

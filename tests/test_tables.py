@@ -23,6 +23,7 @@ def table(tmp_path, content, **options):
     "content",
     [
         CLEAN.rstrip(),
+        CLEAN + "Total,3.5,\n",
         *(CLEAN.replace(",", separator) for separator in (";", "\t", "|", " , ")),
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", ",,\n", "\n,,\n")),
         *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16")),

@@ -57,7 +57,9 @@ def test_time_spellings(text):
 
 
 def test_long_times():
-    assert {parse_time(text) for text in ["1:01:40", "61:40", "1h1m40s", "3,700.0", "3.700,0"]} == {3700}
+    assert {
+        parse_time(text) for text in ["1:01:40", "61:40", "1h1m40s", "3,700.0", "3\xa0700", "３７００．０", "3.700,0"]
+    } == {3700}
 
 
 @pytest.mark.parametrize("text", ["", "s", "-1", "nan", "inf", "1e999", "1:75", "1:61:00", "1:2:3:4", "1,500", "1 2"])

@@ -22,6 +22,10 @@ READERS = {
 SUFFIXES = tuple(READERS)
 
 
+class NoSpeakers(ValueError):
+    """A file does not say who talks, as plain subtitles don't."""
+
+
 def read_annotation(path: str | os.PathLike[str]) -> list[Turn]:
     """Every entry of an RTTM, STM, TextGrid, WebVTT, CSV or TSV file, in order of time.
 
@@ -34,7 +38,7 @@ def read_annotation(path: str | os.PathLike[str]) -> list[Turn]:
         raise ValueError(f"{path}: not an annotation file; its name must end in one of {', '.join(SUFFIXES)}")
     turns = sorted(reader(path), key=lambda turn: (turn.span, turn.speaker, turn.text or ""))
     if not any(turn.speaker for turn in turns):
-        raise ValueError(f"{path}: it names no speaker" if turns else f"{path}: there are no speaker turns in it")
+        raise NoSpeakers(f"{path}: it names no speaker" if turns else f"{path}: there are no speaker turns in it")
     return turns
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import __version__, audio, timeline
 from ..data import layout
+from ..data.layout import RECORDS
 from ..files import atomic
 from ..names import safe_name
 from ..timeline import Span, Turn
@@ -23,7 +24,6 @@ from .tidy import Tidy, tidy
 
 PEAK = 0.95  # of every clip, as in the release
 SEEKABLE = (".wav", ".flac", ".aif", ".aiff")  # other formats are decoded once, as each span would start over
-RECORDS = ".build"  # the folder of the records, in a subset or in the work folder
 
 Record: TypeAlias = dict[str, Any]
 

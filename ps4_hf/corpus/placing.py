@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..data import layout
-from .cutting import RECORDS, Record
+from ..data.layout import RECORDS
+from .cutting import Record
 from .writing import write_json
 
 INVENTORY = f"{RECORDS}/.inventory.json"  # no recording's name starts with a dot

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 MIXTURES, ENROLLMENTS = "mixtures", "enrolment_speakers"
 HELD_OUT = "held_out"  # inside a subset: the validation split, with its own audio
+RECORDS = ".build"  # inside a built subset: what a later build needs to carry on
 CARD = "README.md"
 TABLE_PATH = re.compile(r"(?:(?P<root>[^/]+(?:/[^/]+)?)/)?(?P<folder>[A-Z][A-Z0-9_]*)/(?P<subset>[^/.][^/]*)_meta\.csv")
 

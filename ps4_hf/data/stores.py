@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import huggingface_hub as hub
 from huggingface_hub import errors
@@ -71,7 +71,12 @@ class Repository:
         resolve = partial(hub.HfApi(token=token).resolve_revision, repo_id, repo_type="dataset", revision=revision)
         self.commit: str = patiently(partial(resolve, cache_dir=self.cache)).resolved
         self.root = self.cache / f"datasets--{repo_id.replace('/', '--')}" / "snapshots" / self.commit
-        self._where = {"repo_id": repo_id, "repo_type": "dataset", "revision": self.commit, "cache_dir": self.cache}
+        self._where: dict[str, Any] = {
+            "repo_id": repo_id,
+            "repo_type": "dataset",
+            "revision": self.commit,
+            "cache_dir": self.cache,
+        }
         try:
             tree = hub.get_cached_repo_tree(**self._where)
         except errors.CachedRepoTreeNotFoundError:

@@ -22,7 +22,7 @@ NO_WORDS = "[nonspeech]"  # a segment that holds only a laugh or a noise
 def find(source: Path, channel: Channel) -> Found:
     found = Found("AMI has files such as ES2002a/audio/ES2002a.Array1-01.wav, and ami_public_manual_1.6.2.zip")
     files: dict[str, dict[str, Path]] = {}
-    manuals = []
+    manuals: list[Path] = []
     for path in walk(source):
         if match := re.fullmatch(r"([A-Z]{2}\d{4}[a-z]?)\.(.+)\.(?:wav|flac)", path.name):
             files.setdefault(match[1], {})[match[2]] = path

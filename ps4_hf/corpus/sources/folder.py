@@ -1,9 +1,11 @@
 """A folder of recordings, each beside an annotation of the same name."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from ... import annotations, audio
+from ...tables import MissingColumn
 from .recordings import Annotation, Channel, Found, Recording, channel_number, genders_in_names, walk, with_words
 
 LOSSLESS = (".wav", ".flac")
@@ -51,9 +53,9 @@ def _match(source: Path, paths: list[Path], channel: int | None, found: Found) -
             found.failures.append(f"{path}: there is no annotation of this name beside it")
             continue
         ranked = sorted(labelled[stem], key=lambda file: (_has_words(file), _rank(file), len(file.name)))
-        words = ranked[-1] if len(ranked) > 1 and _has_words(ranked[-1]) else None
+        words = ranked.pop() if len(ranked) > 1 and _has_words(ranked[-1]) else None
         name = "_".join([*path.parent.relative_to(source).parts, path.stem])
-        found.recordings.append(Recording(name, path, channel, partial(annotate, ranked[0], path, words)))
+        found.recordings.append(Recording(name, path, channel, partial(_first_usable, ranked, path, words)))
 
 
 def _starts(stem: str) -> list[str]:
@@ -81,6 +83,14 @@ def _share(path: Path, sounds: dict[str, Path], labelled: dict[str, list[Path]])
     for stem in named:
         labelled.setdefault(stem, []).append(path)
     return bool(named)
+
+
+def _first_usable(paths: list[Path], sound: Path, words: Path | None) -> Annotation:
+    """A recognizer's subtitles often lie beside a diarizer's RTTM. A malformed file is never passed over."""
+    for path in paths[:-1]:
+        with suppress(annotations.NoSpeakers, MissingColumn):
+            return annotate(path, sound, words)
+    return annotate(paths[-1], sound, words)
 
 
 def annotate(path: Path, sound: Path, words: Path | None = None) -> Annotation:

@@ -5,6 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...extras import require
 from ...timeline import Turn
 from .recordings import Annotation, Channel, Found, Recording, channel_number, genders, timed, walk
@@ -71,11 +73,16 @@ def _recording(recording: Any, supervisions: list[Any], manifest: Path, channel:
     sound = next((path for path in (Path(source.source), manifest.parent / source.source) if path.exists()), None)
     if sound is None:
         raise ValueError(f"its audio file {source.source} is missing")
+    index = source.channels.index(number)
+    # Where speakers are annotated on channels of their own, no single channel holds the mixture.
+    apart = channel is None and any(number not in np.atleast_1d(supervision.channel) for supervision in supervisions)
+    if apart and len(recording.sources) > 1:
+        raise ValueError("its speakers are on different channels in separate files; name a --channel that hears all")
     stated = genders({str(supervision.speaker): supervision.gender for supervision in supervisions})
     turns = _rejoined([_turn(supervision) for supervision in supervisions])
     part = PART.search(manifest.name.lower())
     read, language = partial(Annotation, manifest, turns, stated), supervisions[0].language
-    return Recording(recording.id, sound, source.channels.index(number), read, language, part[1] if part else "")
+    return Recording(recording.id, sound, None if apart else index, read, language, part[1] if part else "")
 
 
 def _transforms(recording: Any) -> list[Any]:

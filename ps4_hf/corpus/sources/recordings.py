@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
+from ...data.layout import RECORDS
 from ...timeline import Turn
 from ..text import clean, count_words
 
@@ -43,7 +44,7 @@ def walk(source: Path) -> Iterator[Path]:
     """Every file in order, through links, but for hidden ones and those of corpora built into the source."""
     seen = set()
     for folder, folders, files in os.walk(source, followlinks=True):
-        if ".build" in folders or (real := os.path.realpath(folder)) in seen:
+        if RECORDS in folders or (real := os.path.realpath(folder)) in seen:
             folders.clear()
             continue
         seen.add(real)
