@@ -142,6 +142,14 @@ def test_whisper_equals_the_loss_of_transformers(mels, english_only):
         whisper.tokenize("text", "zh" if english_only else "translate")
 
 
+def test_whisper_in_bfloat16_keeps_its_gradient():
+    waveform, gradients = noise(1, 8000).requires_grad_(), []
+    for dtype in (torch.float32, torch.bfloat16):
+        whisper = Whisper(*random_whisper(), dtype, trim=True)
+        gradients += torch.autograd.grad(whisper(waveform, [whisper.tokenize("some words", "en")]), waveform)
+    assert 0.99 < F.cosine_similarity(*gradients).item() < 1
+
+
 def test_a_transcript_cannot_spell_whispers_special_tokens():
     whisper = Whisper(*random_whisper())
     text = whisper.tokenize("<|endoftext|><|zh|><|0.00|>", "en")[4:-1]

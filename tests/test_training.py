@@ -16,6 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from training_runs import EXAMPLES, SMALL, arguments, command, inputs, no_plot, spoiling, weights  # noqa: F401
 
 from ps4_hf import PS4Extractor
+from ps4_hf.model.precision import has_fast_bfloat16
 from ps4_hf.teachers.speaker import SpeakerEncoder
 from ps4_hf.teachers.whisper import Whisper
 from ps4_hf.training.batches import Batch
@@ -96,6 +97,22 @@ def test_a_batchs_gradient_is_the_mean_of_its_rows_plain_gradients(arguments, ra
     assert embedded.count(False) == 3 + 3 + 2  # each enrollment by both encoders, and each mixture
 
 
+@pytest.mark.parametrize("cue", [{}, {"speaker_cue": "context", "input_channels": ["real", "imag", "tf_map"]}])
+def test_bfloat16_and_padding_leave_the_gradient_pointing_the_same_way(arguments, cue, monkeypatch):
+    """Without the hardware, PyTorch's own kernels emulate the format."""
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", has_fast_bfloat16(CPU))
+    args = arguments(model_name_or_path=None, model_config=SMALL | cue)
+    every = read_rows(args.dataset_name, [], "train")
+    rows = [every[0], every[2].within(30, 0.4), every[-1]]
+    torch.manual_seed(0)
+    objective, model, slopes = Objective.load(args, [], CPU, torch.float32), load_model(args), []
+    for dtype, groups in ((torch.float32, [[row] for row in rows]), (torch.bfloat16, [rows])):
+        learner = Learner(model, args, dtype).train()
+        loss = sum(learner(Batch.read(group, CPU), objective, Tally()) for group in groups)
+        slopes.append(torch.cat([x.flatten() for x in torch.autograd.grad(loss, list(model.separator.parameters()))]))
+    assert 0.99 < torch.cosine_similarity(*(slope.double() for slope in slopes), dim=0) < 1 - 1e-8
+
+
 def test_long_and_unlabelled_rows_skip_a_loss_and_are_counted(arguments, random_whisper_folder, tmp_path, no_plot):
     corpus = tmp_path / "corpus"
     write_real_ps4(corpus, ["AMI"], {"TRAIN": 1}, seconds=100, enrollments=1)
@@ -119,8 +136,8 @@ def test_two_processes_equal_one_with_the_doubled_batch(arguments, monkeypatch, 
     environments = [
         group | {"RANK": rank, "LOCAL_RANK": rank, "FAULT": fault} for rank, fault in (("0", ""), ("1", "nan"))
     ]
-    processes = [subprocess.Popen(command(two), env=os.environ | one) for one in environments[:1]]
-    processes.append(subprocess.Popen(processes[0].args, env=os.environ | environments[1]))
+    launch = command(two)
+    processes = [subprocess.Popen(launch, env=os.environ | one) for one in environments]
     try:
         with monkeypatch.context() as patch:
             patch.setattr(Objective, "__call__", spoiling({2}))
@@ -159,6 +176,17 @@ def test_a_run_killed_while_saving_resumes_to_the_same_bits(arguments, no_plot, 
         "checkpoint-7",
         "samples",
     ]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk_is_reported_and_spares_the_last_checkpoint(arguments, monkeypatch, no_plot, tmp_path):
+    train(arguments(max_steps=1, validation_fraction=0))
+    save = torch.save
+    monkeypatch.setattr(torch, "save", lambda state, _: save(state, "/dev/full"))
+    with pytest.raises(OSError, match="checkpoint-2: writing failed"):
+        train(arguments(validation_fraction=0))
+    assert not [*tmp_path.glob("run/checkpoint-2"), *tmp_path.glob("run/.*.partial")]
+    assert_same(tmp_path / "run", tmp_path / "run/checkpoint-1")
 
 
 def test_repeated_nonfinite_steps_stop_the_run(arguments, monkeypatch):

@@ -159,4 +159,5 @@ def _dense(weights: dict[str, Tensor], scope: str, layers: str) -> nn.Sequential
         linear = nn.Linear(matrix.shape[0], matrix.shape[1], device="meta")
         linear.load_state_dict({"weight": matrix.T.contiguous(), "bias": bias}, assign=True)
         stack.extend([linear, nn.ReLU()])
-    return stack[:-1]
+    del stack[-1]  # no ReLU after the last layer
+    return stack

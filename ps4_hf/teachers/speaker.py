@@ -1,7 +1,6 @@
 """The speaker encoders behind the similarity loss and metric."""
 
 import os
-import pickle
 from pathlib import Path
 from typing import Self
 
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from ..audio import SAMPLE_RATE
 from ..features import KALDI_FRAME, KALDI_HOP, kaldi_fbank
+from ..model.released import read_tensors
 from .campplus import CamPlusPlus
 from .frozen import Frozen, Lengths, by_length
 from .resnet import MELS, ResNet34, fold_norms
@@ -46,10 +46,7 @@ class SpeakerEncoder(Frozen):
     def from_pretrained(cls, source: str | os.PathLike[str]) -> Self:
         """Load a checkpoint file, or one of `WEIGHT_FILES` from a folder or a Hub repository."""
         path = _weights_file(source)
-        try:
-            state = torch.load(path, map_location="cpu", weights_only=True)
-        except (pickle.UnpicklingError, RuntimeError, EOFError, IndexError, KeyError) as error:
-            raise ValueError(f"{path}: not a PyTorch file of plain weights, or cut short") from error
+        state = read_tensors(path)
         kinds = [kind for key, kind in NETWORKS.items() if isinstance(state, dict) and key in state]
         if not kinds:
             raise ValueError(f"{path}: the weights are neither WeSpeaker's ResNet34 nor CAM++")
@@ -81,7 +78,7 @@ def _weights_file(source: str | os.PathLike[str]) -> Path:
             path = Path(snapshot_download(str(source), allow_patterns=list(WEIGHT_FILES)))
         except (OSError, ValueError) as error:
             cause = str(error).strip().partition("\n")[0]
-            raise OSError(f"speaker model {source}: no such file or folder, nor is it on the Hub ({cause})") from error
+            raise OSError(f"speaker model {source}: no such file or folder, and no download ({cause})") from error
     for name in WEIGHT_FILES:
         if (path / name).is_file():
             return path / name

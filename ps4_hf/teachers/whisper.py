@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -45,7 +45,7 @@ class Whisper(Frozen):
             elif isinstance(module, nn.Linear | nn.Conv1d):
                 module.to(dtype)
         self.model, self.dtype, self.trim = model, dtype, trim
-        self.tokenizer, self.extractor = processor.tokenizer, processor.feature_extractor  # type: ignore[attr-defined]
+        self.tokenizer, self.extractor = processor.tokenizer, processor.feature_extractor
         self.max_samples: int = self.extractor.n_samples
         self.max_tokens: int = model.config.max_target_positions + 1  # the end token is never an input
         self.register_buffer("mel_filters", torch.from_numpy(self.extractor.mel_filters).float())
@@ -56,10 +56,14 @@ class Whisper(Frozen):
     def from_pretrained(
         cls, source: str | os.PathLike[str] = DEFAULT_SOURCE, dtype: torch.dtype = torch.float32, trim: bool = False
     ) -> Self:
-        config = AutoConfig.from_pretrained(source)
+        try:
+            config = AutoConfig.from_pretrained(source)
+        except OSError as error:  # its message may not name the model
+            raise OSError(f"Whisper model {source}: {error}") from error
         if config.model_type != "whisper":
             raise ValueError(f"{source} is a {config.model_type} model, not a Whisper")
-        model, report = WhisperForConditionalGeneration.from_pretrained(source, output_loading_info=True)
+        loaded: Any = WhisperForConditionalGeneration.from_pretrained(source, output_loading_info=True)
+        model, report = loaded
         if report["missing_keys"]:
             raise ValueError(f"{source} lacks weights, such as {min(report['missing_keys'])}")
         return cls(model, WhisperProcessor.from_pretrained(source), dtype, trim)

@@ -7,7 +7,6 @@ checkpoint-N/     the model after step N, as `from_pretrained` loads it
 """
 
 import json
-import pickle
 import re
 import shutil
 from collections.abc import Callable, Collection, Iterator
@@ -18,9 +17,11 @@ from typing import Any, Self
 
 import torch
 from filelock import FileLock, Timeout
+from safetensors import SafetensorError
 
 from ..evaluation.provenance import public_name
 from ..files import atomic
+from ..model.released import read_tensors
 from .arguments import TrainingArguments
 from .tally import Tally
 
@@ -80,9 +81,17 @@ def step_of(checkpoint: Path) -> int:
 
 def read_state(checkpoint: Path) -> dict[str, Any]:
     try:
-        return torch.load(checkpoint / STATE, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, IndexError, KeyError, OSError) as error:
+        return read_tensors(checkpoint / STATE)
+    except (ValueError, OSError) as error:
         raise ValueError(f"{checkpoint / STATE}: it is missing or damaged; remove that checkpoint") from error
+
+
+@contextmanager
+def _reporting(checkpoint: Path) -> Iterator[None]:
+    try:
+        yield
+    except (SafetensorError, RuntimeError) as error:  # what the two writers raise when a write falls short
+        raise OSError(f"{checkpoint}: writing failed, as on a full disk ({error})") from error
 
 
 class Output:
@@ -126,7 +135,7 @@ class Output:
         describe: Callable[[Path], None],
     ) -> Path:
         previous, checkpoint = self.latest, self.folder / f"checkpoint-{progress.step}"
-        with atomic(checkpoint) as partial:
+        with _reporting(checkpoint), atomic(checkpoint) as partial:
             (partial / BEST).mkdir(parents=True)
             save_model(partial)
             best = partial if progress.best_step == progress.step or not previous else previous / BEST
@@ -134,7 +143,7 @@ class Output:
                 if (best / name).exists():
                     shutil.copyfile(best / name, partial / BEST / name)
             describe(partial / BEST)
-            with (partial / STATE).open("wb") as file:  # through a Python file, a full disk is an OSError
+            with (partial / STATE).open("wb") as file:
                 torch.save(state, file)
             (partial / PROGRESS).write_text(json.dumps(asdict(progress)))
         return checkpoint

@@ -118,7 +118,7 @@ def _add_lora(model: PS4Extractor, args: TrainingArguments) -> Callable[[Path], 
     config = peft.LoraConfig(
         r=args.lora_rank, lora_alpha=args.lora_alpha, target_modules=LORA_MODULES, target_parameters=LORA_PARAMETERS
     )
-    model.name_or_path = location(model.name_or_path)  # the adapter must find a local base from any folder
+    model.name_or_path = location(str(model.name_or_path))  # the adapter must find a local base from any folder
     adapted = peft.get_peft_model(model, config)
 
     def save(folder: Path) -> None:

@@ -12,6 +12,7 @@ from accelerate import Accelerator
 from accelerate.tracking import LOGGER_TYPE_TO_CLASS, filter_trackers
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Column
 from transformers.utils import logging as transformers_logging
 
 from .. import audio
@@ -56,10 +57,15 @@ class Monitor:
     def __init__(self, accelerator: Accelerator, folder: Path) -> None:
         self.accelerator, self.folder = accelerator, folder
         self.console = Console(quiet=not accelerator.is_main_process)
-        columns = BarColumn(20), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}")
+        means = TextColumn("{task.description}", table_column=Column(no_wrap=True, ratio=1))  # gets what width is left
+        columns = BarColumn(20), MofNCompleteColumn(), TimeRemainingColumn(), means
         # A CPU step may take minutes, and Rich estimates from the last 30 s unless told otherwise.
         self.bar = Progress(
-            *columns, console=self.console, speed_estimate_period=3600, disable=not self.console.is_terminal
+            *columns,
+            console=self.console,
+            expand=True,
+            speed_estimate_period=3600,
+            disable=not self.console.is_terminal,
         )
 
     @contextmanager

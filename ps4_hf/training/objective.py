@@ -1,7 +1,7 @@
 """The weighted proxy losses of a batch, and their gradient at the waveform."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, Self
 
@@ -40,10 +40,12 @@ class Objective:
         reduced = dtype != torch.float32 and has_fast_bfloat16(device)
         whisper_dtype = torch.bfloat16 if reduced else torch.float32
         encoder = cache(SpeakerEncoder.from_pretrained)
-        loaders = {  # the quickest first, so that a wrong name shows soonest
+        loaders: dict[str, Callable[[], nn.Module]] = {  # the quickest first, so that a wrong name shows soonest
             "vad": ActivityLoss,
             "dnsmos": QualityLoss,
-            "sim": lambda: SimilarityLoss({l: encoder(speaker_source(args, l)) for l in languages}, args.sim_margin),  # noqa: E741
+            "sim": lambda: SimilarityLoss(
+                {code: encoder(speaker_source(args, code)) for code in languages}, args.sim_margin
+            ),
             "ce": lambda: TranscriptLoss(Whisper.from_pretrained(args.whisper_model, whisper_dtype, args.whisper_trim)),
         }
         weights = args.weights(PROXY_LOSSES)
@@ -60,10 +62,10 @@ class Objective:
 
     def survey(self, rows: Sequence[Row]) -> dict[str, int]:
         """How many rows each loss will skip, by reason. It also shows that Whisper knows every row's language."""
-        distinct = Counter((row.mixture, row.transcript, row.language, row.segments is None) for row in rows)
-        examples = {(row.mixture, row.transcript, row.language, row.segments is None): row for row in rows}
+        keys = [(row.mixture, row.transcript, row.language, row.segments is None) for row in rows]
+        examples = dict(zip(keys, rows, strict=True))  # a target's enrollments share one verdict
         skipped: Counter[str] = Counter()
-        for key, count in distinct.items():
+        for key, count in Counter(keys).items():
             for name in self.losses:
                 if reason := self.obstacle(name, examples[key]):
                     skipped[f"{name}/{reason}"] += count

@@ -35,6 +35,7 @@ def parse_arguments(argv: Sequence[str] | None = None) -> TrainingArguments:
         parser.add_argument(f"--{name}", metavar="X", help=described, **bare)
         if "_" in name:
             parser.add_argument(f"--{name.replace('_', '-')}", help=argparse.SUPPRESS, **bare)
+    parser.add_argument("--model", dest="model_name_or_path", help=argparse.SUPPRESS)  # as the `ps4` commands say
     known, rest = parser.parse_known_args(argv)
     check_keys((word.partition("=")[0] for word in rest), [f"--{name}" for name in ("config", *FIELDS)], "argument")
     if rest:
@@ -51,7 +52,7 @@ def read_config(path: str) -> dict[str, Any]:
         settings, tree = yaml.safe_load(text) or {}, yaml.compose(text, yaml.SafeLoader)
         if not isinstance(settings, dict):
             raise ValueError("it must hold lines of the form `key: value`")
-        for key, count in Counter(key.value for key, _ in (tree.value if settings else ())).items():
+        for key, count in Counter(key.value for key, _ in (tree.value if tree and settings else ())).items():
             if count > 1:
                 raise ValueError(f"{key} is set twice")
         check_keys(settings, FIELDS, "key")

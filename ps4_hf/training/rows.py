@@ -85,7 +85,7 @@ def read_rows(source: str, subsets: Sequence[str], split: str) -> list[Row]:
 
 @cache
 def _code(language: str) -> str:
-    """ "zh" from "ZH", "zh-CN" or "Chinese"."""
+    """The code zh from "ZH", "zh-CN" or "Chinese"."""
     return TO_LANGUAGE_CODE.get(language.lower()) or re.split("[-_]", language.lower())[0]
 
 
