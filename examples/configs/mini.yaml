@@ -19,8 +19,8 @@ learning_rate: 2.0e-3
 final_lr_ratio: 1
 weight_decay: 0.05
 warmup_steps: 100
-decay_steps: 7000
-max_steps: 12500
+decay_steps: 5100
+max_steps: 9600
 seed: 43
 precision: float32
 activation_checkpointing: false
