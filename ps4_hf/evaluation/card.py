@@ -13,7 +13,7 @@ from huggingface_hub.repocard_data import eval_results_to_model_index
 from ..files import atomic
 from .columns import COLUMNS
 
-TASK = {"task_type": "audio-to-audio", "task_name": "Target speaker extraction"}
+TASK: dict[str, Any] = {"task_type": "audio-to-audio", "task_name": "Target speaker extraction"}
 
 
 def model_index(summary: Mapping[str, Any], system: str) -> dict[str, Any]:
@@ -35,7 +35,11 @@ def model_index(summary: Mapping[str, Any], system: str) -> dict[str, Any]:
         for name, score in group["scores"].items():
             column = COLUMNS[name]
             judges = [judge["source"] for judge in summary["scoring_models"] if judge["metric"] == column.metric]
-            what = {"metric_type": name, "metric_name": column.title, "metric_config": ", ".join(judges) or None}
+            what: dict[str, Any] = {
+                "metric_type": name,
+                "metric_name": column.title,
+                "metric_config": ", ".join(judges) or None,
+            }
             results.append(EvalResult(**TASK, **where, **what, metric_value=round(score["mean"], column.decimals + 1)))
         if lost := group["missing"] + group["failed"]:
             what = {"metric_type": "failed_pairs", "metric_name": "Missing or failed outputs"}

@@ -9,6 +9,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from .columns import COLUMNS
 from .systems import MIXTURE
@@ -27,7 +28,7 @@ def chart(systems: Mapping[str, Any], columns: list[str]) -> bytes:
     width, rows = 0.8 / len(systems), math.ceil(len(chosen) / 2)
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure((11, 2.7 * rows + 0.5), layout="constrained")
+        figure = Figure((11, 2.7 * rows + 0.5), layout=ConstrainedLayoutEngine(hspace=0.1, wspace=0.05))
         for panel, name in enumerate(chosen, 1):
             axes, column = figure.add_subplot(rows, min(2, len(chosen)), panel), COLUMNS[name]
             for index, (system, result) in enumerate(systems.items()):
@@ -43,8 +44,8 @@ def chart(systems: Mapping[str, Any], columns: list[str]) -> bytes:
             axes.set_xlim(-0.7, len(labels) - 0.3)
             axes.grid(axis="y", color="#e4e6ea")
             axes.spines[["top", "right"]].set_visible(False)
-        legend = {"loc": "outside upper center", "ncols": min(len(systems), 5), "frameon": False}
-        figure.legend(axes.containers, list(systems), **legend)
+        swatches = [axes.patches[index * len(labels)] for index in range(len(systems))]
+        figure.legend(swatches, list(systems), loc="outside upper center", ncols=min(len(systems), 5), frameon=False)
         svg = io.BytesIO()
         figure.savefig(svg, format="svg", metadata={"Date": None})
     return svg.getvalue()

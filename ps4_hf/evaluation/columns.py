@@ -14,6 +14,9 @@ class Column:
     higher_is_better: bool = True
     decimals: int = 3
 
+    def show(self, value: float) -> str:
+        return f"{value:z.{self.decimals}f}"
+
 
 COLUMNS = {
     "ter": Column("ter", "TER", 1.0, higher_is_better=False),

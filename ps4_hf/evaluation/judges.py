@@ -12,7 +12,6 @@ import torch
 
 from ..audio import Samples
 from ..teachers import recognizers, speaker, vad
-from ..teachers.dnsmos import Dnsmos
 from . import listening
 from .pairs import UNKNOWN_LANGUAGE
 from .provenance import digest, files_digest, public_name, weights_digest
@@ -71,7 +70,7 @@ def load_panel(needs: Iterable[tuple[str, str]], sources: Mapping[str, Sources],
 
     @cache
     def rater() -> Judge:
-        model = Dnsmos().to(device)
+        model = listening.load_dnsmos(device)
         return Judge(
             "DNSMOS P.835 and P.808 (speechmos)", weights_digest(model), _each(partial(listening.quality, model))
         )

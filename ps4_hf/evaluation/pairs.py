@@ -86,10 +86,8 @@ def load_benchmark(
             raise ValueError(f"there is no split {term!r}: the splits are {', '.join(dict.fromkeys(splits))}")
         for part in chosen:
             rows = load_dataset(dataset, [part.subset], split=part.split + (match[2] or ""), revision=store.commit)
-            pairs += _pairs(store, part, rows) if len(rows) else []
+            pairs += _pairs(store, part, rows)
         used += chosen
-    if not pairs:
-        raise ValueError(f"{dataset}: the split {split} has no rows")
     ids: dict[tuple[str, str], tuple[Path, Path]] = {}
     for pair in pairs:
         if ids.setdefault((pair.corpus, pair.name), (pair.mixture, pair.enrollment)) != (pair.mixture, pair.enrollment):

@@ -37,7 +37,7 @@ def check_folder(folder: Path, dataset: str, sources: Mapping[str, str], models:
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"{folder}: it is not a folder")
     plan = _plan(folder)
-    earlier = json.loads(plan.read_text()) if plan.is_file() else {"dataset": dataset, "systems": {}}
+    earlier: Any = json.loads(plan.read_text()) if plan.is_file() else {"dataset": dataset, "systems": {}}
     remedy = "choose another folder, or pass --overwrite"
     if earlier["dataset"] != dataset:
         raise FileExistsError(f"{folder}: it holds results on {earlier['dataset']}; {remedy}")

@@ -122,7 +122,6 @@ class Scorer:
             return results
 
         # Batches are formed before they are dealt out, so their rounding doesn't depend on the number of processes.
-        # In the dataset's order a batch holds versions of the same mixtures, whose transcripts end at about one time.
         pending = [clip for clip in clips if _key(judge, clip) not in self.journal.results]
         batches = [pending[start : start + judge.batch_size] for start in range(0, len(pending), judge.batch_size)]
         for results in self.workers.map(run, batches, title):

@@ -47,7 +47,7 @@ def system_names(sources: Sequence[str | os.PathLike[str]]) -> list[str]:
             name = "_".join(own[-depth:])
             if name.casefold() not in {MIXTURE, *("_".join(other[-depth:]).casefold() for other in others)}:
                 return name
-        return "_".join(own)
+        return "_".join(own) if len(own) > 1 else f"{own[0]} system" if own[0].casefold() == MIXTURE else own[0]
 
     return [safe_name(ending(own)) for own in parts]
 
@@ -104,7 +104,7 @@ def from_folder(name: str, source: str | os.PathLike[str], pairs: Sequence[Pair]
 
 
 def _index(root: Path) -> dict[str, list[Path]]:
-    """Audio files by pair name. A mapping file adds only the names that no file has, since its paths go stale."""
+    """Audio files by pair name. A mapping may rename them, but not lead out: a copy's names the originals."""
     files = defaultdict(list)
     for parent, folders, names in os.walk(root, followlinks=True):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
@@ -113,8 +113,10 @@ def _index(root: Path) -> dict[str, list[Path]]:
                 files[path.stem].append(path)
     if (root / MAPPING).is_file():
         for _, row in read_table(root / MAPPING, ["utterance", "path"]):
-            elsewhere = [path for path in (root / row["path"], Path(row["path"])) if path.is_file()]
-            files.setdefault(row["utterance"], files.get(PureWindowsPath(row["path"]).stem) or elsewhere[:1])
+            stated = PureWindowsPath(row["path"])  # which takes either slash
+            alike = files.get(stated.stem, [])
+            exact = [path for path in alike if stated.parts[-2:] == path.parts[-2:]]
+            files.setdefault(row["utterance"], alike if len(stated.parts) == 1 else exact)
     return files
 
 

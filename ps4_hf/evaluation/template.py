@@ -1,24 +1,22 @@
 """The report's page, in Jinja. Everything that is filled in is escaped."""
 
 TEMPLATE = """\
-{% macro number(name, value) %}{{ "%.*f" | format(columns[name].decimals, value) }}{% endmacro %}
+{% macro number(name, value) %}{{ columns[name].show(value) }}{% endmacro %}
 {% macro table(kind, names) %}
 <div class="wide"><table>
-<thead><tr><th></th><th class="text">System</th><th>Pairs</th>
+<thead><tr><th class="text">System</th><th>Pairs</th>
 {% for column in columns.values() %}
-<th>{{ column.title }} {{ "↑" if column.higher_is_better else "↓" }}</th>
+<th>{{ column.title }}&nbsp;{{ "↑" if column.higher_is_better else "↓" }}</th>
 {% endfor %}
 </tr></thead>
 {% for name in names %}
 {% set quoted = published | selectattr("corpus", "eq", name) | list if kind != "languages" else [] %}
 <tbody>
+{% if name %}<tr><th class="text" colspan="{{ columns | length + 2 }}">{{ name }}</th></tr>{% endif %}
 {% for system, result in systems.items() %}
 {% set group = result[kind][name] if name else result.overall %}
 <tr{% if system == mixture %} class="muted"{% endif %}>
-{% if loop.first %}
-<th class="text" rowspan="{{ systems | length + quoted | length }}">{{ name or "All" }}</th>
-{% endif %}
-<td class="text">{{ system }}{{ " (unprocessed)" if system == mixture }}</td>
+<td class="text">{{ system }}{% if system == mixture %}<small>unprocessed</small>{% endif %}</td>
 <td>{{ group.pairs }}
 {% for status in ("missing", "failed") if group[status] %}
 <small class="bad">{{ group[status] }} {{ status }}</small>
@@ -62,16 +60,17 @@ TEMPLATE = """\
 <style>
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2128; background: #fff; max-width: 78rem; margin: 2rem auto;
   padding: 0 1rem; overflow-wrap: break-word }
-h2 { margin: 2.2rem 0 .5rem } p, ul { max-width: 55rem } img { width: 100% }
+h2 { margin: 2.2rem 0 .5rem } p, ul { max-width: 55rem } img { width: 100%; margin-top: 1.5rem }
 .wide { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 14px }
-th, td { padding: .3rem .5rem; text-align: right; vertical-align: top; white-space: nowrap }
+th, td { padding: .3rem .45rem; text-align: right; vertical-align: top } td { white-space: nowrap }
 thead, tbody { border-bottom: 1px solid #c9ced6 }
 .text { text-align: left; white-space: normal }
 small { display: block; font-size: 11px } small, .muted td { color: #59636e }
 .quoted { font-style: italic } .bad { color: #b3261e; font-weight: 600 }
 .case { border: 1px solid #d8dce2; border-radius: 6px; padding: .6rem .9rem; margin: .7rem 0 }
 .case p { margin: .3rem 0; max-width: none; max-height: 6em; overflow-y: auto }
+.case span { white-space: nowrap; margin-right: .6rem }
 .players { display: flex; flex-wrap: wrap; gap: .3rem 1rem } figure { margin: 0 } audio { height: 2.2rem }
 </style>
 </head>
@@ -84,9 +83,11 @@ mixtures{{ "; so few mixtures make it too narrow to trust" if dataset.mixtures <
 <p class="bad">{{ system }}: {{ result.overall.missing }} missing and {{ result.overall.failed }} failed of
 {{ dataset.pairs }} outputs. They stay in every mean, as failures. <a href="#problems">See which.</a></p>
 {% endfor %}
+<ul>
 {% for note in notes %}
-<p>{{ note }}</p>
+<li>{{ note }}</li>
 {% endfor %}
+</ul>
 
 <h2>Overall</h2>
 {{ table("corpora", [none]) }}
@@ -142,7 +143,7 @@ first {{ played }} s of each clip as MP3, all at one peak level.</p>
 <small>{{ case.corpus }}, {{ case.mixture }}-{{ case.enrollment }}</small>
 <p>
 {% for name, column in columns.items() if case.get(name) is not none and name not in ("sig", "bak") %}
-{{ column.title }}&nbsp;<b>{{ number(name, case[name]) }}</b>&nbsp;({{ number(name, case.before[name]) }})&ensp;
+<span>{{ column.title }} <b>{{ number(name, case[name]) }}</b> ({{ number(name, case.before[name]) }})</span>
 {% endfor %}
 </p>
 {% if case.reference %}<p lang="{{ case.language }}"><b>Said:</b> {{ case.reference }}</p>{% endif %}
@@ -158,8 +159,9 @@ first {{ played }} s of each clip as MP3, all at one peak level.</p>
 
 <h2>How this was measured</h2>
 <ul>
-<li>Data: {{ dataset.source }}, split {{ dataset.split }}, revision {{ dataset.revision }}. Its audio and labels have
-the digest {{ dataset.digest }}.</li>
+<li>Data: {{ dataset.source }}, split {{ dataset.split }}, revision {{ dataset.revision }}
+{%- if dataset.revision == dataset.digest %} (the digest of its audio and labels).
+{% else %}. Its audio and labels have the digest {{ dataset.digest }}.{% endif %}</li>
 {% for system, result in systems.items() if system != mixture %}
 <li>{{ system }}: {{ result.source }}
 {%- if result.kind == "model" %} (weights {{ result.weights }})

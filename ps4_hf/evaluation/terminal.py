@@ -13,7 +13,7 @@ def overview(summary: Mapping[str, Any]) -> str:
     lines = [["", *systems]]
     for name in summary["protocol"]["columns"]:
         column = COLUMNS[name]
-        lines.append([column.title, *(f"{group['scores'][name]['mean']:.{column.decimals}f}" for group in groups)])
+        lines.append([column.title, *(column.show(group["scores"][name]["mean"]) for group in groups)])
     if len(ranks := summary["ranks"]) > 1:
         lines.append(
             ["Composite rank", *(f"{ranks[name]['composite']:.2f}" if name in ranks else "" for name in systems)]
