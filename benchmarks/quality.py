@@ -1,6 +1,6 @@
 """How well a model separates unseen speakers, and how well it stays silent for strangers.
 
-    python benchmarks/quality.py SPEECH_FOLDER [--model mini] [--pairs 200] [--muting 100] [--verifier ID] [--rooms DIR]
+    python benchmarks/quality.py SPEECH_FOLDER [--model mini] [--verifier ID] [--rooms DIR] [--meetings DIR]
 
 The folder's index needs `split` (the `test` speakers are used) and `gender`. Every enrollment is another utterance.
 """
@@ -14,9 +14,11 @@ import numpy as np
 import torch
 from scipy.signal import fftconvolve
 
-from ps4_hf import PS4Extractor, audio
+from ps4_hf import PS4Extractor, audio, extract_tracks, timeline
+from ps4_hf.annotations import read_annotation
 from ps4_hf.cli.errors import quiet_transformers
 from ps4_hf.data.speech import find_speech
+from ps4_hf.extraction.enrollment import solo_spans
 from ps4_hf.measures import si_sdr
 from ps4_hf.tables import read_table
 from ps4_hf.teachers.speaker import SpeakerEncoder
@@ -72,6 +74,23 @@ def muting(model, clips, rooms, cases, options):
         print(f" (without muting: {down[1]:.0%} and {kept[1]:.0%})")
 
 
+def meetings(model, folder, options):
+    """Everyone with a solo stretch of 2 s or more is enrolled by it, and the RTTM is used only for scoring."""
+    cases, seconds = 0, {"the target's": np.zeros(2), "only others'": np.zeros(2)}
+    for path in audio.find(folder):
+        turns = read_annotation(path.with_suffix(".rttm"))
+        for speaker, own in timeline.activity(turns).items():
+            start, end = max(solo_spans(turns, speaker, None), key=lambda span: span[1] - span[0], default=(0, 0))
+            if end - start >= 2:
+                enrolled, cases = (start, min(end, start + 5)), cases + 1
+                (track,) = extract_tracks(model, path, enrolled, **options).values()
+                kinds = timeline.subtract(own, [enrolled]), timeline.subtract([turn.span for turn in turns], own)
+                for total, spans in zip(seconds.values(), kinds, strict=True):
+                    total += timeline.length(timeline.subtract(spans, track.muted)), timeline.length(spans)
+    for name, (kept, total) in seconds.items():
+        print(f"{cases} speakers in meetings: {total - kept:.1f} s of {total:.0f} s of {name} speech muted")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("speech", type=Path)
@@ -80,6 +99,7 @@ def main():
     parser.add_argument("--muting", type=int, default=100)
     parser.add_argument("--verifier")
     parser.add_argument("--rooms", type=Path, help="impulse responses, to try a target whose enrollment is dry")
+    parser.add_argument("--meetings", type=Path, help="real recordings, each beside its RTTM")
     args = parser.parse_args()
     quiet_transformers()
     logging.getLogger("ps4_hf.extraction").setLevel(logging.ERROR)
@@ -92,6 +112,8 @@ def main():
         separation(model, clips, genders, args.pairs, options)
     if args.muting:
         muting(model, clips, args.rooms and audio.find(args.rooms), args.muting, options)
+    if args.meetings:
+        meetings(model, args.meetings, options)
 
 
 if __name__ == "__main__":

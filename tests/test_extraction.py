@@ -261,7 +261,7 @@ def test_diarization_mistakes_are_explained(meeting):
     for arguments, cause in [
         ({"diarization": turns, "speaker": "mary"}, "no speaker 'mary'; it has LJ Speech, john"),
         ({"diarization": turns}, "name the `speaker`"),
-        ({"diarization": [*turns, Turn(41, 42, "guest")], "speaker": "guest"}, "guest talking alone.*too short"),
+        ({"diarization": [*turns, Turn(41, 42, "guest")], "speaker": "guest"}, "guest never talks alone"),
     ]:
         with pytest.raises(ValueError, match=cause):
             tiny_model().extract(mixture, **arguments)

@@ -36,7 +36,7 @@ def span_of(piece: Piece) -> Span | None:
     """The span of the recording that a piece names, if it isn't audio of its own."""
     if isinstance(piece, tuple | list) and len(piece) == 2 and all(isinstance(time, Real) for time in piece):
         return float(piece[0]), float(piece[1])
-    return parse_span(piece) if isinstance(piece, str) and not os.path.exists(piece) else None  # type: ignore[arg-type]
+    return parse_span(piece) if isinstance(piece, str) and not os.path.exists(piece) else None
 
 
 def read_enrollment(enrollment: Enrollment, recording: Recording | None, sampling_rate: int | None) -> Samples:
@@ -91,7 +91,7 @@ def read_spans(recording: Recording, spans: Mapping[str, Sequence[Span]]) -> dic
 
 def clean(samples: Samples, name: str) -> Samples:
     """An enrollment that is already in memory, checked and without its long silences."""
-    return _join([_speech([samples], len(samples), name)] if len(samples) else [], name)
+    return _join([_speech([samples], len(samples), name)], name)
 
 
 def _speech(blocks: Iterable[Samples], limit: int, name: str) -> Samples:

@@ -119,7 +119,9 @@ def find_targets(
     solos = read_spans(recording, {name: solo_spans(turns, name, recording.info.seconds) for name in names})
     for name, samples in solos.items():
         try:
-            samples = clean(samples, f"{recording.name}, where {origin} has {name} talking alone")
+            if not len(samples):
+                raise ValueError(f"{origin}: {name} never talks alone in {recording.name}; give an enrollment too")
+            samples = clean(samples, f"{recording.name}, where {name} talks alone")
             targets[name] = Target(model, samples, options, activity[name])
         except ValueError as error:
             if on_error is None:

@@ -24,7 +24,7 @@ from . import silence
 STRETCH, STEP = 3 * SAMPLE_RATE, 3 * SAMPLE_RATE // 2  # samples
 SHORTEST = SAMPLE_RATE  # less than this says too little about a voice
 COHORT_SPEEDS, COHORT_SAMPLES = (0.88, 1.0, 1.14), 3 * SAMPLE_RATE // 2
-NEARNESS = 0.35  # a stranger stays below this share of the way from other voices to the enrolled one
+NEARNESS = 0.3  # a stranger stays below this share of the way from other voices to the enrolled one
 DEVIATIONS = 3.0  # and within this many of the other voices' standard deviations
 LEAST_RECOGNISED = 0.6  # of that way, which the enrollment must still reach in the recording's conditions
 LEAST_CONTRAST = 0.3  # of the cosine, between other voices and the enrolled one

@@ -6,12 +6,11 @@ from pathlib import Path
 from huggingface_hub import ModelCard, ModelCardData
 
 from ..files import atomic
-from ..pretrained import DEFAULT_MODEL
+from ..pretrained import DEFAULT_DATASET, DEFAULT_MODEL
 from .extractor import PS4Extractor
 from .released import FILE_NAMES
 
 CARD_TEMPLATE = Path(__file__).with_name("card.md")
-DATASET = "TaurenMountain/REAL-PS4"
 
 
 def convert(source: str, folder: Path, revision: str = "main") -> PS4Extractor:
@@ -32,8 +31,9 @@ def card(model: PS4Extractor, source: str) -> ModelCard:
         library_name="transformers",
         pipeline_tag="audio-to-audio",
         tags=["target-speaker-extraction", "ps4", "arxiv:2607.08111"],
-        **({"license": "apache-2.0", "language": ["en", "zh"], "datasets": [DATASET]} if is_ps4 else {}),
     )
+    if is_ps4:
+        data.license, data.language, data.datasets = "apache-2.0", ["en", "zh"], [DEFAULT_DATASET]
     name = Path(source).resolve().name if os.path.exists(source) else source  # a local path is nobody else's business
     return ModelCard.from_template(
         data,

@@ -230,9 +230,9 @@ class PS4Extractor(PreTrainedModel):
                 for key in options.keys() & config.to_dict().keys() - {"dtype"}:
                     setattr(config, key, options.pop(key))
             try:
-                model, info = super().from_pretrained(
-                    location, **{**options, "output_loading_info": True, "ignore_mismatched_sizes": True}
-                )
+                # Mismatches are let through here, to be refused below in one line with the other faults.
+                options |= {"output_loading_info": True, "ignore_mismatched_sizes": True}
+                model, info = super().from_pretrained(location, **options)  # type: ignore[misc]
             except SafetensorError as error:
                 raise ValueError(f"{name}: the weights file is damaged ({error})") from error
             for kind in ("missing", "unexpected", "mismatched"):

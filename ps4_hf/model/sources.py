@@ -93,7 +93,7 @@ def _repository_files(repo: str, options: dict[str, Any]) -> Iterable[str]:
         except (OSError, httpx.TransportError) as error:
             cause = _cause(error)
     try:
-        cache = {key: options.get(key) for key in ("revision", "cache_dir")}
+        cache: dict[str, Any] = {key: options.get(key) for key in ("revision", "cache_dir")}
         folder = Path(hub.snapshot_download(repo, local_files_only=True, allow_patterns=[], **cache))
     except OSError as error:
         raise OSError(f"{repo}: the model is not in the cache, and {cause}. {TRY_MINI}") from error

@@ -1,8 +1,9 @@
-"""What the package bundles: the small model, and the synthesized voices of the demo."""
+"""The released model and dataset by name, and what the package bundles: the small model and the demo's voices."""
 
 from pathlib import Path
 
 DEFAULT_MODEL = "TaurenMountain/PS4"
+DEFAULT_DATASET = "TaurenMountain/REAL-PS4"
 MINI = "mini"
 MINI_FOLDER = Path(__file__).parent / MINI
 VOICES_FOLDER = Path(__file__).parent / "voices"
