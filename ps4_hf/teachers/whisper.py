@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
 from transformers import AutoConfig, WhisperForConditionalGeneration, WhisperProcessor
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
@@ -27,9 +28,12 @@ class Whisper(Frozen):
     Args:
         dtype: Of the matrix products. Norms and the residual stream stay in float32, which keeps the gradient closer.
         trim: Run the encoder on each row and a second of silence, not on 30 s. That is faster, and a different loss.
+
+    Set `recompute` to run the encoder's layers again in the backward pass, instead of keeping their activations.
     """
 
     mel_filters: Tensor
+    recompute = False
 
     def __init__(
         self,
@@ -124,5 +128,5 @@ class Whisper(Frozen):
         x = F.gelu(encoder.conv2(F.gelu(encoder.conv1(mels)))).mT.contiguous()
         x = x + encoder.embed_positions.weight[: x.shape[1]]
         for layer in encoder.layers:
-            x = layer(x, None)
+            x = checkpoint(layer, x, None, use_reentrant=False) if self.recompute else layer(x, None)
         return encoder.layer_norm(x)

@@ -69,7 +69,7 @@ class TrainingArguments:
     precision: Literal["auto", "float32", "bfloat16", "float16"] = option(
         "auto", "auto: Accelerate's mixed precision if one is set, else the hardware's fastest", resumable=True
     )
-    activation_checkpointing: bool = option(True, "recompute the separator's layers to save memory", resumable=True)
+    activation_checkpointing: bool = option(True, "recompute layers to save memory", resumable=True)
     seed: int = option(42, "of new weights, the order of rows and the held-out recordings")
 
     validation_fraction: float = option(

@@ -49,7 +49,11 @@ class Objective:
             "ce": lambda: TranscriptLoss(Whisper.from_pretrained(args.whisper_model, whisper_dtype, args.whisper_trim)),
         }
         weights = args.weights(PROXY_LOSSES)
-        losses = {name: load().to(device) for name, load in loaders.items() if name in weights}
+        losses: dict[str, Any] = {name: load().to(device) for name, load in loaders.items() if name in weights}
+        if (
+            "ce" in losses and device.type == "cpu"
+        ):  # there the separator takes most of the time, and Whisper the memory
+            losses["ce"].whisper.recompute = args.activation_checkpointing
         return cls(losses, weights, 1 if device.type == "cpu" else GPU_ROWS[whisper_dtype])
 
     def obstacle(self, name: str, row: Row) -> str | None:
