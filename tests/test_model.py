@@ -7,7 +7,7 @@ import torch
 from models import agreement, tiny_model
 
 from ps4_hf import PS4Config, PS4Extractor, features
-from ps4_hf.model import precision, tiling
+from ps4_hf.model import precision, recomputation, separator, tiling
 
 VARIANTS = {
     "ps4": {},
@@ -77,15 +77,25 @@ def test_threaded_tiles_equal_whole_layers(variant, threads, samples, monkeypatc
     assert torch.equal(tiled, again)
 
 
-def test_recomputed_tiles_give_the_same_gradients(monkeypatch):
-    monkeypatch.setitem(tiling.RECOMPUTED_TILE_VALUES, "cpu", 500)
+@pytest.mark.parametrize("threads", [1, 3, None])
+def test_recomputed_tiles_give_the_same_gradients(threads, monkeypatch):
+    monkeypatch.setattr(recomputation, "TILE_VALUES", 200)
+    monkeypatch.setattr(recomputation, "TIME_TILE_VALUES", 200)
+    if threads:
+        threaded = tiling.Threaded()
+        threaded.threads = threads
+        monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
+        monkeypatch.setattr(recomputation, "Threaded", lambda: threaded)
+    else:  # as with adapters, or on a GPU
+        monkeypatch.setattr(separator, "RecomputedInThreads", recomputation.Recomputed)
     gradients = []
     for recompute in (False, True):
         model = tiny_model().train()
+        model.separator.blocks[0].time.rnn.weight_hh_l0.requires_grad_(False)
         if recompute:
             model.activation_checkpointing_enable()
         model(noise(2, 4000), noise(2, 3000, seed=1)).waveform.square().sum().backward()
-        gradients.append(torch.cat([p.grad.flatten() for p in model.separator.parameters()]))
+        gradients.append(torch.cat([p.grad.flatten() for p in model.parameters() if p.requires_grad]))
     assert agreement(*gradients) > 90
 
 

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from .config import PS4Config
 from .cues import ContextFusion, EmbeddingFusion
 from .layers import BandInput, BandMask, ResidualLstm
-from .tiling import Recomputed, Threaded, Whole
+from .recomputation import Recomputed, RecomputedInThreads
+from .tiling import Threaded, Whole
 
 
 class Block(nn.Module):
@@ -47,10 +48,11 @@ class Separator(nn.Module):
         return torch.cat(tiling.map(call, self.masks, x.unbind(1)), dim=-1)
 
     def _tiling(self, channels: Tensor) -> Whole:
-        if torch.is_grad_enabled():
-            recompute = self.gradient_checkpointing and self.training
-            return Recomputed(self._gradient_checkpointing_func, self.lstm_size) if recompute else Whole()
-        # Adapters and offloading swap a layer's weights during its own call, which `Threaded` goes around.
+        if torch.is_grad_enabled() and not (self.gradient_checkpointing and self.training):
+            return Whole()
+        # Adapters and offloading swap a layer's weights during its own call, which threads would go around or share.
         wrapped = any(hasattr(module, "base_layer") or hasattr(module, "_hf_hook") for module in self.modules())
-        traced = torch.jit.is_tracing() or torch.compiler.is_compiling()
-        return Threaded() if channels.is_cpu and not wrapped and not traced else Whole()
+        threads = channels.is_cpu and not (wrapped or torch.jit.is_tracing() or torch.compiler.is_compiling())
+        if torch.is_grad_enabled():
+            return (RecomputedInThreads if threads else Recomputed)(self._gradient_checkpointing_func, self.lstm_size)
+        return Threaded() if threads else Whole()

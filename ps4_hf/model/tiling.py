@@ -1,8 +1,8 @@
 """Ways of running the separator's layers on [batch, bands, frames, features]. All give the same result.
 
-`Whole` hands each layer everything at once. `Recomputed` trains in little memory. `Threaded` is the fast way to
-infer on a CPU, where one thread on each small tile beats many threads in one large call: no core waits for
-another at every LSTM step, and no buffer is large enough to be mapped and faulted in afresh.
+`Whole` hands each layer everything at once. `Threaded` is the fast way to infer on a CPU, where one thread on each
+small tile beats many threads in one large call: no core waits for another at every LSTM step, and no buffer is large
+enough to be mapped and faulted in afresh.
 """
 
 import os
@@ -19,7 +19,6 @@ from torch.nn import functional as F
 from .layers import ResidualLstm
 
 TILE_VALUES = 1 << 20  # LSTM states per direction in a tile: 128 frames of the released model
-RECOMPUTED_TILE_VALUES = {"cpu": 1 << 23}  # other devices need the largest batch that they can get
 
 Result = TypeVar("Result")
 
@@ -36,21 +35,6 @@ class Whole:
         return self.along_time(layer, x.transpose(1, 2)).transpose(1, 2)
 
 
-class Recomputed(Whole):
-    """Activation checkpointing by the tile, so that the backward pass holds one tile's gates at a time."""
-
-    def __init__(self, checkpoint: Callable[..., Tensor], lstm_size: int) -> None:
-        self.checkpoint, self.lstm_size = checkpoint, lstm_size
-
-    def map(self, function: Callable[..., Tensor], *arguments: Iterable[Any]) -> list[Tensor]:
-        return [self.checkpoint(function, *row) for row in zip(*arguments, strict=True)]
-
-    def along_time(self, layer: ResidualLstm, x: Tensor) -> Tensor:
-        values = x[..., 0].numel() * self.lstm_size
-        tiles = x.chunk(-(-values // RECOMPUTED_TILE_VALUES.get(x.device.type, values)), dim=1)
-        return torch.cat([self.checkpoint(layer, tile) for tile in tiles], dim=1)
-
-
 class Threaded(Whole):
     """Inference on a CPU, one thread to a tile. It updates the features in place."""
 
@@ -61,9 +45,16 @@ class Threaded(Whole):
 
     def map(self, function: Callable[..., Result], *arguments: Iterable[Any]) -> list[Result]:
         def task(*row: Any) -> Result:  # both modes belong to a thread
-            with torch.inference_mode(), torch.autocast("cpu", self.dtype, self.autocast):
+            with torch.inference_mode(), self.autocasting():
                 return function(*row)
 
+        return self.spread(task, *arguments)
+
+    def autocasting(self) -> torch.autocast:
+        """The autocast mode in which this was made."""
+        return torch.autocast("cpu", self.dtype, self.autocast)
+
+    def spread(self, task: Callable[..., Result], *arguments: Iterable[Any]) -> list[Result]:
         if self.threads == 1:
             return list(map(task, *arguments))
         futures = [_pool(self.threads, os.getpid()).submit(task, *row) for row in zip(*arguments, strict=True)]
@@ -74,10 +65,13 @@ class Threaded(Whole):
                 future.cancel()  # after Ctrl-C
         return [future.result() for future in futures]
 
+    def tiles(self, layer: ResidualLstm, x: Tensor, values: int) -> tuple[Tensor, ...]:
+        """Views of [batch, sequences, steps, features] with up to `values` states each, as many for every thread."""
+        rounds = -(-x[..., 0].numel() * layer.rnn.hidden_size // (values * self.threads))
+        return x.tensor_split(min(rounds * self.threads, x.shape[1]), dim=1)
+
     def across_bands(self, layer: ResidualLstm, x: Tensor) -> Tensor:
-        rounds = -(-x[..., 0].numel() * layer.rnn.hidden_size // (TILE_VALUES * self.threads))
-        tiles = x.transpose(1, 2).tensor_split(min(rounds * self.threads, x.shape[2]), dim=1)
-        self.map(lambda tile: tile.copy_(layer(tile)), tiles)
+        self.map(lambda tile: tile.copy_(layer(tile)), self.tiles(layer, x.transpose(1, 2), TILE_VALUES))
         return x
 
     def along_time(self, layer: ResidualLstm, x: Tensor) -> Tensor:
@@ -124,6 +118,7 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     def limit(_: int) -> None:
         torch.get_num_threads()  # a thread's first call adopts the process's setting, and would undo ours
         torch.set_num_threads(1)
+        torch.set_flush_denormal(True)  # saturated gates leave denormal numbers, which are slow
         started.wait()
 
     pool = ThreadPoolExecutor(threads, thread_name_prefix="ps4")

@@ -7,7 +7,7 @@ import os
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-from ..pretrained import DEFAULT_MODEL
+from ..pretrained import DEFAULT_DATASET, DEFAULT_MODEL
 
 PROXY_LOSSES = ("ce", "sim", "vad", "dnsmos")
 SIMULATED_LOSSES = ("si_sdr", "speaker_id")
@@ -32,7 +32,7 @@ class TrainingArguments:
     lora_rank: int = option(0, "train LoRA adapters of this rank on the LSTMs and their projections; 0: all weights")
     lora_alpha: float = option(16.0, "the adapters are scaled by alpha / rank", 1e-9)
 
-    dataset_name: str = option("TaurenMountain/REAL-PS4", "a Hub dataset, a folder, or demo", resumable=True)
+    dataset_name: str = option(DEFAULT_DATASET, "a Hub dataset, a folder, or demo", resumable=True)
     dataset_config_name: list[str] = option([], "subsets, with commas; none: all", resumable=True)
     dataset_split: str = option("train", "the split to train on", resumable=True)
     max_mixture_seconds: float = option(30.0, "longer rows are cropped, and skip the CE loss", SHORTEST_SECONDS)
