@@ -221,6 +221,7 @@ def test_a_models_failure_is_counted_and_tried_again(corpus, run, tmp_path, monk
     assert run(models="mini")["systems"]["mini"]["overall"]["failed"] == 1
     assert scores(tmp_path / "out")[0]["note"] == "the model failed: its output is NaN or infinite"
     assert len(scores(tmp_path / "out/mini/AMI", "tse_audio_mapping.csv")) == 3
+    monkeypatch.chdir(tmp_path / "out")  # where "mini" is now also a folder
     assert run(models="mini")["systems"]["mini"]["overall"]["failed"] == 0
 
 

@@ -16,6 +16,7 @@ from teacher_files import campplus_file  # noqa: F401
 
 from ps4_hf import audio
 from ps4_hf.evaluation import listening, metrics, text
+from ps4_hf.evaluation.provenance import weights_digest
 from ps4_hf.evaluation.winograd import WinogradConv
 from ps4_hf.pretrained import VOICES_FOLDER
 from ps4_hf.tables import read_table
@@ -160,8 +161,15 @@ def test_any_other_transformers_recognizer(tmp_path):
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "conv_dim": [4] * 7}
     model = transformers.Wav2Vec2ForCTC(transformers.Wav2Vec2Config(vocab_size=4, **sizes))
     model.lm_head.bias.data[3] = 100
-    model.save_pretrained(tmp_path)
-    assert load_recognizer(tmp_path)([JOHN[:RATE], LINDA[:RATE]], "en") == ["A", "A"]
+    weights = {name: value for name, value in model.state_dict().items() if "masked_spec" not in name}  # as released
+    model.save_pretrained(tmp_path, state_dict=dict(weights))
+    first, second = load_recognizer(tmp_path), load_recognizer(tmp_path)
+    assert first([JOHN[:RATE], LINDA[:RATE]], "en") == ["A", "A"]
+    assert weights_digest(first.model) == weights_digest(second.model)
+    del weights["lm_head.weight"]
+    model.save_pretrained(tmp_path, state_dict=weights)
+    with pytest.raises(ValueError, match="lacks weights, such as lm_head"):
+        load_recognizer(tmp_path)
 
 
 def test_a_transducer_runs_in_sherpa_onnx(tmp_path):

@@ -9,6 +9,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from ..pretrained import MINI
+
 DIGITS = 16  # of a SHA-256 in hexadecimal
 
 
@@ -36,7 +38,8 @@ def weights_digest(model: nn.Module) -> str:
 def location(source: str | os.PathLike[str]) -> str:
     """A Hub id as it is, or a path from the root."""
     path = Path(source).expanduser()
-    return os.path.abspath(path) if path.exists() else os.fspath(source)
+    is_bundled = source == MINI and not (path / "config.json").exists()  # its outputs' folder has that name too
+    return os.path.abspath(path) if path.exists() and not is_bundled else os.fspath(source)
 
 
 def public_name(source: str | os.PathLike[str]) -> str:

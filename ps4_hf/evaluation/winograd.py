@@ -35,13 +35,13 @@ class WinogradConv(nn.Module):
         if batch != 1 or frames < ROWS_AT_ONCE * OUTPUTS:
             return self.direct(maps)
         rows, columns = -(-frames // OUTPUTS), -(-bins // OUTPUTS)
-        padded = F.pad(
-            maps[0].permute(1, 2, 0), (0, 0, 1, OUTPUTS * columns + 1 - bins, 1, OUTPUTS * rows + 1 - frames)
-        )
-        strips = padded.flatten(1).unfold(0, INPUTS, OUTPUTS).mT
         result = maps.new_empty(rows, OUTPUTS, columns * OUTPUTS * self.direct.out_channels)
-        for strip, out in zip(strips.split(ROWS_AT_ONCE), result.split(ROWS_AT_ONCE), strict=True):
-            count = len(strip)
+        for row in range(0, rows, ROWS_AT_ONCE):
+            out = result[row : row + ROWS_AT_ONCE]
+            count, first, stop = len(out), row * OUTPUTS - 1, (row + len(out)) * OUTPUTS + 1
+            margins = (0, 0, 1, OUTPUTS * columns + 1 - bins, max(0, -first), max(0, stop - frames))
+            padded = F.pad(maps[0, :, max(0, first) : stop].permute(1, 2, 0), margins)
+            strip = padded.flatten(1).unfold(0, INPUTS, OUTPUTS).mT
             x = torch.bmm(self.spread.expand(count, -1, -1), strip).view(count, INPUTS, -1, channels)
             x = self.spread @ x.unfold(2, INPUTS, OUTPUTS).permute(4, 1, 0, 2, 3).reshape(INPUTS, -1)
             x = torch.bmm(x.view(INPUTS**2, -1, channels), self.kernels)

@@ -1,5 +1,6 @@
 """Work shared between the processes that `accelerate launch` started, or done by this one alone."""
 
+import atexit
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -24,6 +25,7 @@ class Workers:
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
             # Unless told that they are on CPUs, the processes would each do everything, unaware of the others.
             self.state = PartialState(cpu=self.device.type == "cpu", timeout=PATIENCE)
+            atexit.register(self.state.destroy_process_group)
             self.device, self.rank, self.count = self.state.device, self.state.process_index, self.state.num_processes
         self.is_main = self.rank == 0
         self.console = Console(stderr=True, quiet=not (progress and self.is_main))

@@ -33,11 +33,7 @@ class WhisperRecognizer:
     def __init__(self, source: str, device: torch.device) -> None:
         self.source = source
         self.processor: Any = WhisperProcessor.from_pretrained(source)
-        load: Any = WhisperForConditionalGeneration.from_pretrained
-        model, report = load(source, dtype=torch.float32, output_loading_info=True)
-        if report["missing_keys"]:
-            raise ValueError(f"{source} lacks weights, such as {min(report['missing_keys'])}")
-        self.model: Any = model.to(device)
+        self.model = _load_strictly(WhisperForConditionalGeneration, source).to(device)
 
     def check(self, language: str) -> None:
         """Refuse a language that the model doesn't know."""
@@ -126,7 +122,8 @@ class PipelineRecognizer:
 
     def __init__(self, source: str, device: torch.device) -> None:
         self.pipeline: Any = pipeline("automatic-speech-recognition", source, device=device, dtype=torch.float32)
-        self.model = self.pipeline.model
+        self.model = self.pipeline.model  # the pipeline finds the class, but makes up any weights that are missing
+        self.model.load_state_dict(_load_strictly(type(self.model), source).state_dict())
 
     def check(self, language: str) -> None:
         """These models don't state their languages."""
@@ -184,6 +181,15 @@ def load_recognizer(source: str | os.PathLike[str] = DEFAULT_SOURCE, device: str
         kinds = "neither a transformers model nor a sherpa-onnx folder with tokens.txt"
         raise OSError(f"recognizer {source}: it can't be reached, or is {kinds} ({cause})") from error
     return (WhisperRecognizer if config.model_type == "whisper" else PipelineRecognizer)(source, torch.device(device))
+
+
+def _load_strictly(kind: Any, source: str) -> Any:
+    model, report = kind.from_pretrained(source, dtype=torch.float32, output_loading_info=True)
+    for name in sorted(report["missing_keys"]):
+        if not name.endswith("masked_spec_embed"):
+            raise ValueError(f"recognizer {source}: it lacks weights, such as {name}")
+        model.get_parameter(name).data.zero_()  # only training reads it, but a random one would change the digest
+    return model
 
 
 def _transducer_file(folder: Path, part: str) -> Path:
