@@ -1,4 +1,4 @@
-"""Activation checkpointing: ways of running the separator's layers that keep only their inputs for the backward pass."""
+"""Activation checkpointing: ways of running the separator's layers that keep only their inputs."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
