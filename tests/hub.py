@@ -1,7 +1,5 @@
 """A stand-in for the Hugging Face Hub on loopback, which the real client speaks to.
 
-    pytest_plugins = ["hub"]
-
     def test_it(hub):
         hub.seed("me/model", folder)                       # or a {path: bytes} dict; repo_type="dataset"; private=True
         hub.fail(429, "resolve/.*wav", times=3)            # the next three matching requests

@@ -15,7 +15,6 @@ from meetings import TURNS, built_rows, clock, digests, write_annotation, write_
 from ps4_hf.corpus import build_corpus
 from ps4_hf.corpus.sources import find_recordings
 
-pytest_plugins = ["hub"]
 lhotse = pytest.importorskip("lhotse")
 recipes = pytest.importorskip("lhotse.recipes")
 COMPARED = ("speaker_ratio", "mixture_duration", "enrolment_speakers_duration", "ground_truth_transcript", "segments")

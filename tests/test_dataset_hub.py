@@ -10,7 +10,6 @@ from huggingface_hub import constants
 from ps4_hf import load_dataset
 from ps4_hf.data.builder import revision_of
 
-pytest_plugins = ["hub"]
 REPO = "authors/REAL-PS4"
 
 

@@ -25,7 +25,6 @@ from ps4_hf.data import publishing
 from ps4_hf.data.checking import check
 from ps4_hf.files import atomic
 
-pytest_plugins = ["hub"]
 AUTHORS_CARD = "---\nlicense: cc-by-4.0\npretty_name: REAL-PS4\n---\n\n# Their own words\n"
 TORCHCODEC = "torchcodec==0.13.0"  # later wheels need CUDA's libraries even on a CPU
 STOCK = """

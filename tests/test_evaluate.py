@@ -29,8 +29,6 @@ from ps4_hf.evaluation.columns import COLUMNS, METRICS
 from ps4_hf.evaluation.run import evaluate
 from ps4_hf.evaluation.systems import system_names
 
-pytest_plugins = ["hub"]
-
 RATE = 16_000
 SECONDS = 2.4  # DNSMOS repeats this to a single window
 

@@ -25,8 +25,6 @@ from ps4_hf.teachers.dnsmos import Dnsmos
 from ps4_hf.teachers.recognizers import load_recognizer
 from ps4_hf.teachers.vad import FireRedVad, speech_spans
 
-pytest_plugins = ["hub"]
-
 RATE = 16_000
 SAID = {row["path"]: row["transcript"] for _, row in read_table(VOICES_FOLDER / "index.tsv", ["path"])}
 CLIPS = {path: audio.read(VOICES_FOLDER / path) for path in SAID}

@@ -4,8 +4,6 @@ import huggingface_hub as client
 import pytest
 from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, RepositoryNotFoundError, RevisionNotFoundError
 
-pytest_plugins = ["hub"]
-
 
 @pytest.mark.parametrize("kind", ["model", "dataset"])
 def test_round_trip(hub, tmp_path, kind):

@@ -16,8 +16,6 @@ from small_models import ENROLLMENT, small_model, two_voices
 from ps4_hf import PS4Extractor, audio, load_dataset, pipeline
 from ps4_hf.timeline import Turn
 
-pytest_plugins = ["hub"]
-
 TASK = "target-speaker-extraction"
 EXAMPLE = Path(__file__).parents[1] / "examples/map_dataset.py"
 MIXTURE = two_voices()[1]

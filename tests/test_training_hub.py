@@ -13,7 +13,6 @@ from ps4_hf.training.optimization import Stepper
 
 # ruff: noqa: F811
 
-pytest_plugins = ["hub"]
 pytestmark = pytest.mark.usefixtures("no_plot")
 
 REPO = "tester/voice"

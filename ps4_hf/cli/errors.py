@@ -18,10 +18,12 @@ def report(error: BaseException) -> None:
 
 def quiet_transformers() -> None:
     """Keep its loading bars and its advice to programmers out of a command's output. Its errors still show."""
+    from huggingface_hub.utils import enable_progress_bars
     from transformers.utils import logging
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
+    enable_progress_bars()  # downloads keep theirs
 
 
 @contextmanager

@@ -7,6 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from .errors import quiet_transformers
+
 BY_LANGUAGE = "[LANGUAGE=]ID"
 
 
@@ -44,15 +46,11 @@ def evaluate(
 ) -> None:
     """Score models, or anyone's outputs, by the REAL-T protocol."""
     import datasets
-    from huggingface_hub.utils import enable_progress_bars
-    from transformers.utils import logging
 
     from ..evaluation import results, run, terminal
 
-    logging.set_verbosity_error()  # Whisper's `generate` has advice for programmers on every call
-    logging.disable_progress_bar()
+    quiet_transformers()
     datasets.disable_progress_bars()
-    enable_progress_bars()  # downloads keep theirs
     summary = run.evaluate(
         dataset,
         output,

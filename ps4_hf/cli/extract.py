@@ -57,12 +57,12 @@ def extract(
     if rttm:
         check_diarization(rttm, jobs)
 
-    from ..evaluation.workers import Workers
     from ..extraction.saving import Saver
     from ..extraction.targets import Options
     from ..model.extractor import PS4Extractor
     from ..model.precision import resolve_precision
     from ..teachers.speaker import SpeakerEncoder
+    from ..workers import Workers
 
     quiet_transformers()
     workers = Workers(device, progress=True)
@@ -87,7 +87,7 @@ def extract(
         from ..extraction.transcription import Transcriber
 
         saver.transcriber = Transcriber(whisper_model, language, workers.device)
-    if any(workers.map(partial(_run, saver, workers.console), jobs, "")):
+    if any(workers.map(partial(_run, saver, workers.console), jobs, title=None)):
         raise Exit(1)
 
 

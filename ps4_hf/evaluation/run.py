@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from ..workers import Workers
 from . import results, systems, text
 from .card import card_path, model_index, update_card
 from .columns import METRICS, chosen_metrics
@@ -13,7 +14,6 @@ from .judges import Sources, load_panel
 from .pairs import load_benchmark
 from .provenance import location
 from .scoring import JUDGED, Scorer, applies, clip_digests
-from .workers import Workers
 
 Source: TypeAlias = str | os.PathLike[str]
 

@@ -12,6 +12,7 @@ import numpy as np
 from .. import __version__, audio
 from ..audio import SAMPLE_RATE, Samples
 from ..teachers.speaker import MIN_SAMPLES
+from ..workers import Workers
 from . import signals, text
 from .columns import COLUMNS
 from .journal import Journal
@@ -20,7 +21,6 @@ from .pairs import LENGTH_TOLERANCE, Pair
 from .provenance import bytes_digest, digest
 from .systems import System
 from .timing import timing_scores
-from .workers import Workers
 
 Row: TypeAlias = dict[str, Any]
 JUDGED = ("ter", "sim", "dnsmos", "timing", "sim2")

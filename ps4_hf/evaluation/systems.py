@@ -15,11 +15,11 @@ from ..model.extractor import PS4Extractor
 from ..model.precision import resolve_precision
 from ..names import safe_name
 from ..tables import read_table, write_table
+from ..workers import Workers
 from .journal import Journal
 from .pairs import Pair
 from .provenance import digest, files_digest, location, public_name, weights_digest
 from .signals import PEAK, at_peak
-from .workers import Workers
 
 MIXTURE = "mixture"  # the name of the unprocessed row
 MAPPING = "tse_audio_mapping.csv"

@@ -25,7 +25,7 @@ class Transcriber:
         if not isinstance(recognizer, WhisperRecognizer):
             raise ValueError(f"{source}: timed text needs a Whisper model")
         self.model, self.processor = recognizer.model, recognizer.processor
-        self.prompt = recognizer._prompt(language.lower()) if language else {}
+        self.prompt = recognizer.prompt(language.lower()) if language else {}
 
     def __call__(
         self, voice: Source, speech: Sequence[Span], speaker: str = "", sampling_rate: int | None = None

@@ -37,7 +37,7 @@ class WhisperRecognizer:
 
     def check(self, language: str) -> None:
         """Refuse a language that the model doesn't know."""
-        self._prompt(language)
+        self.prompt(language)
 
     def __call__(self, clips: Sequence[Samples], language: str) -> list[str]:
         extractor = self.processor.feature_extractor
@@ -56,7 +56,7 @@ class WhisperRecognizer:
             with torch.inference_mode():
                 tokens = self.model.generate(
                     **inputs.to(self.model.device),
-                    **self._prompt(language),
+                    **self.prompt(language),
                     return_timestamps=True,
                     num_beams=1,
                     custom_generate=_greedy,
@@ -64,7 +64,8 @@ class WhisperRecognizer:
             texts.update(zip(batch, self.processor.batch_decode(tokens, skip_special_tokens=True), strict=True))
         return [texts[index].strip() for index in range(len(clips))]
 
-    def _prompt(self, language: str) -> dict[str, str]:
+    def prompt(self, language: str) -> dict[str, str]:
+        """The arguments with which `generate` transcribes a language."""
         config, code = self.model.generation_config, TO_LANGUAGE_CODE.get(language, language)
         if code == "en" and not getattr(config, "is_multilingual", False):
             return {}

@@ -12,7 +12,7 @@ from accelerate.utils import gather_object
 from rich.console import Console
 from rich.progress import track
 
-from ..model.precision import resolve_device
+from .model.precision import resolve_device
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -33,10 +33,13 @@ class Workers:
     def main_first(self) -> AbstractContextManager[None]:
         return self.state.main_process_first() if self.state else nullcontext()
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item], title: str) -> list[Result]:
-        """Every process gets all the results, in order. All must call this with the same items."""
-        silent = not (items and self.console.is_terminal)
-        own = track(items[self.rank :: self.count], title, console=self.console, disable=silent)
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item], title: str | None) -> list[Result]:
+        """Every process gets all the results, in order. All must call this with the same items.
+
+        A `title` brings a progress bar.
+        """
+        silent = not (title and items and self.console.is_terminal)
+        own = track(items[self.rank :: self.count], title or "", console=self.console, disable=silent)
         results = [function(item) for item in own]
         shares = gather_object([results]) if self.state else [results]
         return [shares[index % self.count][index // self.count] for index in range(len(items))]
