@@ -105,6 +105,7 @@ def test_bad_files_name_their_cause(tmp_path):
         lambda x: np.round(x * 2**31).astype(np.int32),
         lambda x: np.round(x * 128 + 128).astype(np.uint8),
         lambda x: np.stack([x, x]),
+        lambda x: {"array": x[::2], "sampling_rate": 22050},
         lambda x: np.stack([x] * 8, axis=1),
         lambda x: torch.tensor(x, requires_grad=True)[None],
         lambda x: torch.tensor(x).bfloat16(),
@@ -139,3 +140,19 @@ def test_an_interrupted_write_leaves_the_old_file(tmp_path):
         append(tone(RATE))
         raise KeyboardInterrupt
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("suffix", [".wav", ".flac", ".mp3", ".ogg", ".opus"])
+def test_a_disk_that_fills_during_the_last_block(suffix, tmp_path):
+    resource = pytest.importorskip("resource")
+    path, before = tmp_path / f"a{suffix}", resource.getrlimit(resource.RLIMIT_FSIZE)
+    audio.write(path, tone(RATE))
+    size = path.stat().st_size
+    path.unlink()
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size - 5, before[1]))
+    try:
+        with pytest.raises(OSError, match=rf"a\{suffix}: writing failed"):
+            audio.write(path, tone(RATE))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert not list(tmp_path.iterdir())

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import peft
 import pytest
@@ -12,8 +13,8 @@ from huggingface_hub import ModelCard
 from models import agreement, tiny_model
 from safetensors.torch import load_file, save_file
 
-from ps4_hf import PS4Extractor
-from ps4_hf.model.conversion import convert
+from ps4_hf import PS4Config, PS4Extractor
+from ps4_hf.model.conversion import card, convert
 
 
 def same_weights(first, second):
@@ -172,8 +173,14 @@ def test_an_adapter_loads_merged(tmp_path):
 def test_convert(released_ps4, tmp_path):
     original = convert(str(released_ps4), tmp_path / "hub")
     assert same_weights(PS4Extractor.from_pretrained(tmp_path / "hub"), original)
-    card = ModelCard.load(tmp_path / "hub" / "README.md")
-    assert (card.data.license, card.data.datasets) == ("apache-2.0", ["TaurenMountain/REAL-PS4"])
-    assert str(released_ps4.parent) not in card.content + (tmp_path / "hub" / "config.json").read_text()
+    written = ModelCard.load(tmp_path / "hub" / "README.md")
+    assert (written.data.license, written.data.datasets) == ("apache-2.0", ["TaurenMountain/REAL-PS4"])
+    assert str(released_ps4.parent) not in written.content + (tmp_path / "hub" / "config.json").read_text()
     with pytest.raises(FileExistsError):
         convert(str(released_ps4), tmp_path / "hub")
+
+
+def test_the_published_card_is_the_one_that_convert_writes():
+    published = Path(__file__).parents[1] / "model_card" / "ps4.md"
+    with torch.device("meta"):
+        assert published.read_text().strip() == card(PS4Extractor(PS4Config()), "TaurenMountain/PS4").content.strip()

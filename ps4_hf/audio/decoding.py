@@ -4,10 +4,10 @@ import io
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, BinaryIO, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, Union
 
 import av
 import numpy as np
@@ -16,7 +16,7 @@ import soundfile
 if TYPE_CHECKING:
     from torch import Tensor
 
-Source: TypeAlias = Union[str, os.PathLike[str], bytes, BinaryIO, np.ndarray, "Tensor"]
+Source: TypeAlias = Union[str, os.PathLike[str], bytes, BinaryIO, np.ndarray, "Tensor", Mapping[str, Any]]
 
 BLOCK_FRAMES = 1 << 16
 MAX_CHANNELS = 64
@@ -43,6 +43,8 @@ def name_of(source: Source, otherwise: str = "audio") -> str:
 @contextmanager
 def decoder(source: Source, sampling_rate: int) -> Iterator[Decoder]:
     """Open a source. `sampling_rate` is that of arrays; files state their own."""
+    if isinstance(source, Mapping) and {"array", "sampling_rate"} <= source.keys():  # a `datasets` audio column
+        source, sampling_rate = source["array"], source["sampling_rate"]
     torch = sys.modules.get("torch")  # a tensor can only exist once torch is loaded, and loading it takes seconds
     if torch and isinstance(source, torch.Tensor):
         source = (source.float() if source.is_floating_point() else source).numpy(force=True)

@@ -48,11 +48,16 @@ def writer(
                         sound.write(samples[start : start + rate])
 
             yield append
+        # The encoders don't report a failure to write their last block, but then there is no room for another byte.
+        with _reporting(path):
+            size = file.seek(0, os.SEEK_END)
+            file.write(b"\0")
+            file.truncate(size)
 
 
 @contextmanager
 def _reporting(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
-    except (soundfile.LibsndfileError, AssertionError) as error:  # soundfile asserts that no write falls short
+    except (OSError, soundfile.LibsndfileError, AssertionError) as error:  # soundfile asserts that writes are whole
         raise OSError(f"{path}: writing failed, as on a full disk ({error or 'short write'})") from error

@@ -24,8 +24,7 @@ from . import silence
 STRETCH, STEP = 3 * SAMPLE_RATE, 3 * SAMPLE_RATE // 2  # samples
 SHORTEST = SAMPLE_RATE  # less than this says too little about a voice
 COHORT_SPEEDS, COHORT_SAMPLES = (0.88, 1.0, 1.14), 3 * SAMPLE_RATE // 2
-NEARNESS = 0.3  # a stranger stays below this share of the way from other voices to the enrolled one
-DEVIATIONS = 3.0  # and within this many of the other voices' standard deviations
+NEARNESS = 0.2  # a stranger stays below this share of the way from other voices to the enrolled one
 LEAST_RECOGNISED = 0.6  # of that way, which the enrollment must still reach in the recording's conditions
 LEAST_CONTRAST = 0.3  # of the cosine, between other voices and the enrolled one
 FLOOR_QUANTILE = 0.25
@@ -62,14 +61,14 @@ class Verifier:
 
     def _threshold(self, own: float) -> float:
         """The score below which a voice is a stranger's, where the enrolled voice scores `own`."""
-        others, spread = self._cohort.mean(), self._cohort.std()
+        others = self._others
         if own - others < max(LEAST_CONTRAST, LEAST_RECOGNISED * (1 - others)):
             return -np.inf
-        return others + min(NEARNESS * (own - others), DEVIATIONS * spread)
+        return others + NEARNESS * (own - others)
 
     @cached_property
-    def _cohort(self) -> np.ndarray:
-        return self._scores(_other_voices())
+    def _others(self) -> float:
+        return float(self._scores(_other_voices()).mean())
 
     def _scores(self, clips: list[Samples]) -> np.ndarray:
         batches = (np.stack(clips[start : start + BATCH]) for start in range(0, len(clips), BATCH))
