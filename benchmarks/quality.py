@@ -14,10 +14,11 @@ import numpy as np
 import torch
 from scipy.signal import fftconvolve
 
-from ps4_hf import PS4Extractor, audio, extract_tracks, timeline
+from ps4_hf import PS4Extractor, audio, timeline
 from ps4_hf.annotations import read_annotation
 from ps4_hf.cli.errors import quiet_transformers
 from ps4_hf.data.speech import find_speech
+from ps4_hf.extraction import silence
 from ps4_hf.extraction.enrollment import solo_spans
 from ps4_hf.measures import si_sdr
 from ps4_hf.tables import read_table
@@ -76,19 +77,30 @@ def muting(model, clips, rooms, cases, options):
 
 def meetings(model, folder, options):
     """Everyone with a solo stretch of 2 s or more is enrolled by it, and the RTTM is used only for scoring."""
-    cases, seconds = 0, {"the target's": np.zeros(2), "only others'": np.zeros(2)}
+    cases, drops, rate = 0, {}, audio.SAMPLE_RATE / silence.FRAME
     for path in audio.find(folder):
-        turns = read_annotation(path.with_suffix(".rttm"))
+        turns, heard = read_annotation(path.with_suffix(".rttm")), silence.levels(audio.read(path))
+        sounding = heard > silence.noise_ceiling(heard, silence.loud_level(heard))
         for speaker, own in timeline.activity(turns).items():
             start, end = max(solo_spans(turns, speaker, None), key=lambda span: span[1] - span[0], default=(0, 0))
-            if end - start >= 2:
-                enrolled, cases = (start, min(end, start + 5)), cases + 1
-                (track,) = extract_tracks(model, path, enrolled, **options).values()
-                kinds = timeline.subtract(own, [enrolled]), timeline.subtract([turn.span for turn in turns], own)
-                for total, spans in zip(seconds.values(), kinds, strict=True):
-                    total += timeline.length(timeline.subtract(spans, track.muted)), timeline.length(spans)
-    for name, (kept, total) in seconds.items():
-        print(f"{cases} speakers in meetings: {total - kept:.1f} s of {total:.0f} s of {name} speech muted")
+            if end - start < 2:
+                continue
+            enrolled, cases = (start, min(end, start + 5)), cases + 1
+            drop = heard - silence.levels(model.extract(path, enrolled, **options))
+            others = [turn.span for turn in turns if turn.speaker != speaker]
+            kinds = {
+                "the target alone": timeline.subtract(own, [enrolled, *others]),
+                "the target in overlap": timeline.subtract(own, timeline.subtract(own, others)),
+                "only others": timeline.subtract(others, own),
+            }
+            for name, spans in kinds.items():
+                drops.setdefault(name, []).extend(drop[sounding & timeline.to_frames(spans, len(drop), rate)])
+    for name, own in drops.items():
+        print(
+            f"{cases} speakers in meetings, {name}: {np.mean(np.array(own) >= 20):.0%} of {len(own) / rate:.0f} s",
+            end="",
+        )
+        print(f" is 20 dB down; median {np.median(own):.1f} dB")
 
 
 def main():

@@ -13,6 +13,7 @@ from ps4_hf.data.speech import find_speech
 from ps4_hf.measures import si_sdr
 from ps4_hf.pretrained import VOICES_FOLDER
 from ps4_hf.training.muon import Muon
+from ps4_hf.training.supervised import level_loss, separation_loss
 
 
 def test_subfolders_and_an_index_give_the_same_speakers(tmp_path):
@@ -40,6 +41,25 @@ def test_a_pair_is_the_sum_of_two_voices_and_follows_from_its_seed(seed, seconds
     assert sorted(voice // len(SPEEDS) for voice in pair.voices) == [0, 1]
     assert np.array_equal(simulator.pair([seed]).mixture, pair.mixture)
     assert not np.array_equal(simulator.pair([seed + 1]).mixture, pair.mixture)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_solo_has_one_voice_and_one_absent_target(seed):
+    pair = Simulator(find_speech(VOICES_FOLDER), 1.0, 1.5).solo([seed])
+    assert np.array_equal(pair.targets[0], pair.mixture) and not pair.targets[1].any()
+    assert pair.mixture.dtype == pair.enrollments.dtype == np.float32 and pair.enrollments.shape == (2, 24000)
+    assert np.abs(pair.enrollments).max(1) == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize("gain", [0.1, 5])
+def test_the_level_loss_wants_silence_for_an_absent_target_at_any_gain(gain):
+    voice = torch.randn(800, generator=torch.Generator().manual_seed(0))
+    mixture, target = torch.stack([voice, voice]), torch.stack([voice, 0 * voice])
+    assert float(level_loss(gain * target, mixture, target)) == pytest.approx(0, abs=1e-4)
+    assert float(level_loss(gain * mixture, mixture, target)) == pytest.approx((30 - 1.5) / 2, abs=0.01)
+    silent = torch.zeros_like(mixture, requires_grad=True)
+    (level_loss(silent, mixture, target) + separation_loss(silent, mixture, target)).backward()
+    assert silent.grad.isfinite().all()
 
 
 def test_si_sdr_of_an_orthogonal_error():

@@ -289,7 +289,7 @@ def speech(tmp_path):
     return tmp_path / "speech"
 
 
-def test_minis_two_configs_train_the_encoder_and_then_the_separator(speech, tmp_path, no_plot):
+def test_minis_configs_train_the_encoder_then_the_separator_then_silence(speech, tmp_path, no_plot):
     flags = ["--speech_folder", str(speech), "--mixture_seconds", "0.3", "--enrollment_seconds", "0.3"]
     flags += ["--max_steps", "2", "--batch_size", "1", "--warmup_steps", "0", "--decay_steps", "0"]
     first = ["--config", str(EXAMPLES / "configs/mini-encoder.yaml"), "--output_dir", str(tmp_path / "encoder")]
@@ -297,8 +297,10 @@ def test_minis_two_configs_train_the_encoder_and_then_the_separator(speech, tmp_
         parse_arguments([*first, *flags, "--model_config", json.dumps(SMALL | {"freeze_speaker_encoder": False})])
     )
     assert "si_sdr" not in encoder.training[0]
-    second = ["--config", str(EXAMPLES / "configs/mini.yaml"), "--model_name_or_path", str(tmp_path / "encoder")]
-    assert "si_sdr" in train(parse_arguments([*second, *flags, "--output_dir", str(tmp_path / "mini")])).training[0]
+    for start, name, loss in [("encoder", "mini-separator", "si_sdr"), ("mini-separator", "mini", "level")]:
+        then = ["--config", str(EXAMPLES / f"configs/{name}.yaml"), "--model_name_or_path", str(tmp_path / start)]
+        then += ["--batch_size", "2", "--output_dir", str(tmp_path / name)]
+        assert loss in train(parse_arguments([*flags, *then])).training[0]
     before, after = weights(tmp_path / "encoder"), weights(tmp_path / "mini")
     assert {key.partition(".")[0] for key in before if not torch.equal(before[key], after[key])} == {"separator"}
 

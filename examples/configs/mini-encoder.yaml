@@ -1,5 +1,5 @@
-# The first of the two runs that make the bundled model: its speaker encoder learns to tell voices apart.
-# Add --speech_folder FOLDER, then go on with mini.yaml.
+# The first of the three runs that make the bundled model: its speaker encoder learns to tell voices apart.
+# Add --speech_folder FOLDER, then go on with mini-separator.yaml.
 model_name_or_path: null
 model_config:
   n_fft: 768

@@ -1,28 +1,24 @@
-# The second of the two runs that make the bundled model, after mini-encoder.yaml: the separator learns.
-# Add --speech_folder FOLDER.
-model_name_or_path: runs/mini-encoder
-model_config:
-  freeze_speaker_encoder: true
-  normalize_embedding: true
+# The last of the three runs that make the bundled model, after mini-encoder.yaml and mini-separator.yaml:
+# it learns to stay silent when the target is. Add --speech_folder FOLDER.
+model_name_or_path: runs/mini-separator
 
-mixture_seconds: 2.0
-enrollment_seconds: 3.0
 ce_weight: 0
 sim_weight: 0
 vad_weight: 0
 dnsmos_weight: 0
 si_sdr_weight: 1.0
+level_weight: 0.4
+solo_every: 4
 
 batch_size: 4
 optimizer: muon
-learning_rate: 2.0e-3
+learning_rate: 7.0e-4
 final_lr_ratio: 1
 weight_decay: 0.05
-warmup_steps: 100
-decay_steps: 5100
-max_steps: 9600
-seed: 43
+warmup_steps: 30
+decay_steps: 700
+max_steps: 700
+seed: 44
 precision: float32
 activation_checkpointing: false
-save_steps: 250
 output_dir: runs/mini

@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from scipy import fft
+from scipy import fft, signal
 
 from .. import audio
 from ..audio import SAMPLE_RATE, Samples
@@ -16,6 +16,8 @@ LEVEL_RANGE_DB = 4.0  # the two voices differ by up to this much
 VOICE_EQ_DB = 3.0  # deviation of the equaliser that a voice shares with its enrollment
 ENROLLMENT_EQ_DB = 2.0  # deviation of the enrollment's own, so that matching the microphone doesn't pay
 EQ_HERTZ = (0, 150, 300, 600, 1200, 2400, 4800, 8000)
+ROOM_SHARE = 0.6  # of the lone voices
+RT60_SECONDS, DIRECT_DB, NOISE_DB = (0.1, 0.8), (-8, 12), (-40, -10)  # the ranges of their rooms
 CACHED_CLIPS = 8192
 SILENCE_DB = -30.0  # below a clip's loudest 20 ms
 
@@ -58,6 +60,34 @@ class Simulator:
             voices.append(int(speaker) * len(SPEEDS) + speed)
         scaled = np.stack(targets) / (np.abs(targets[0] + targets[1]).max() + 1e-8)
         return SimulatedPair(scaled.sum(0), scaled, np.stack(enrollments), (voices[0], voices[1]))
+
+    def solo(self, seed: Sequence[int]) -> SimulatedPair:
+        """A pair of which only the first voice talks, so that the second's target is silence.
+
+        Most are in a room, with or without the enrollments: otherwise a model takes any change of acoustics for a
+        stranger, and all voices in one room for the same person.
+        """
+        pair, rng = self.pair(seed), np.random.default_rng([*seed, 1])
+        clips = [pair.targets[0], *pair.enrollments]
+        if rng.random() < ROOM_SHARE:
+            inside = rng.choice([1, len(clips)])
+            clips[:inside] = _in_a_room(clips[:inside], rng)
+        voice, *enrollments = (clip / (np.abs(clip).max() + 1e-8) for clip in clips)
+        return SimulatedPair(voice, np.stack([voice, np.zeros_like(voice)]), np.stack(enrollments), pair.voices)
+
+
+def _in_a_room(clips: Sequence[Samples], rng: np.random.Generator) -> list[Samples]:
+    """The clips at different places in one made-up room: a tail of decaying noise, and a steady background."""
+    rt60, direct_db, noise_db = (rng.uniform(*bounds) for bounds in (RT60_SECONDS, DIRECT_DB, NOISE_DB))
+    decay, rumble = np.logspace(0, -3, round(rt60 * SAMPLE_RATE)), rng.uniform(0, 0.99)
+    heard = []
+    for clip in clips:
+        response = rng.standard_normal(len(decay)) * decay
+        response[0] = np.linalg.norm(response) * 10 ** (direct_db / 20)
+        wet = signal.fftconvolve(clip, response)[: len(clip)]
+        noise = signal.lfilter([1], [1, -rumble], rng.standard_normal(len(clip)))
+        heard.append((wet + noise * wet.std() / noise.std() * 10 ** (noise_db / 20)).astype(np.float32))
+    return heard
 
 
 def _excerpt(path: Path, samples: int, speed: float, eq_db: np.ndarray, rng: np.random.Generator) -> Samples:

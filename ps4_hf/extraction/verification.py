@@ -29,7 +29,7 @@ LEAST_RECOGNISED = 0.6  # of that way, which the enrollment must still reach in 
 LEAST_CONTRAST = 0.3  # of the cosine, between other voices and the enrolled one
 FLOOR_QUANTILE = 0.25
 MUTED_GAIN = 0.01  # -40 dB: inaudible, yet a wrongly muted word can be recovered
-BATCH = 4  # stretches embedded at once
+BATCH = 8  # stretches embedded at once
 N_FFT, HOP = 512, 256
 
 Embed: TypeAlias = Callable[[Samples], Tensor]  # [clips, samples] to [clips, embedding]

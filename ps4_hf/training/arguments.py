@@ -10,7 +10,7 @@ from typing import Any, Literal
 from ..pretrained import DEFAULT_DATASET, DEFAULT_MODEL
 
 PROXY_LOSSES = ("ce", "sim", "vad", "dnsmos")
-SIMULATED_LOSSES = ("si_sdr", "speaker_id")
+SIMULATED_LOSSES = ("si_sdr", "level", "speaker_id")
 SHORTEST_SECONDS = 0.25  # of a mixture or an enrollment
 
 
@@ -51,6 +51,8 @@ class TrainingArguments:
     mixture_seconds: float = option(2.0, "of a simulated mixture", SHORTEST_SECONDS)
     enrollment_seconds: float = option(3.0, "of a simulated enrollment", SHORTEST_SECONDS)
     si_sdr_weight: float = option(0.0, "SI-SDR on the simulated mixtures")
+    level_weight: float = option(0.0, "the output's level on them: the target's own, or silence if it is absent")
+    solo_every: int = option(0, "every so many simulated pairs have one voice alone and the other absent; 0: none")
     speaker_id_weight: float = option(0.0, "classifies the simulated voices, to teach the model's speaker encoder")
     speaker_pretraining_steps: int = option(0, "the first steps train the speaker encoder alone")
 
@@ -105,13 +107,15 @@ class TrainingArguments:
         simulates, proxies = bool(self.weights(SIMULATED_LOSSES)), bool(self.weights(PROXY_LOSSES))
         rules = {
             "every loss has a weight of 0": simulates or proxies,
-            "si_sdr_weight and speaker_id_weight need --speech_folder, a folder of single speakers' clips": (
+            "si_sdr_weight, level_weight and speaker_id_weight need --speech_folder, a folder of single speakers' clips": (
                 not simulates or self.speech_folder
             ),
             "speech_folder has no effect without si_sdr_weight": not self.speech_folder or self.si_sdr_weight,
             "speaker_pretraining_steps needs speaker_id_weight": (
                 not self.speaker_pretraining_steps or self.speaker_id_weight
             ),
+            "solo_every needs level_weight, the only loss of an absent target": not self.solo_every
+            or self.level_weight,
             "simulated mixtures have no epochs: give max_steps": proxies or self.max_steps,
             "LoRA needs a model to adapt: give model_name_or_path": not self.lora_rank or self.model_name_or_path,
             "validation_fraction must be under 1": self.validation_fraction < 1,

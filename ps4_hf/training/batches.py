@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ..audio import SAMPLE_RATE
-from ..data.simulation import Simulator
+from ..data.simulation import SimulatedPair
 from .rows import Row
 
 RUN = 4  # rows of exactly one length that stay together: only those share a call of the separator
@@ -89,10 +89,7 @@ class SimulatedBatch:
     encoder_only: bool
 
     @classmethod
-    def draw(
-        cls, simulator: Simulator, seeds: Sequence[Sequence[int]], encoder_only: bool, device: torch.device
-    ) -> Self:
-        pairs = [simulator.pair(seed) for seed in seeds]
+    def of(cls, pairs: Sequence[SimulatedPair], encoder_only: bool, device: torch.device) -> Self:
         arrays = (
             np.stack([pair.mixture for pair in pairs]).repeat(2, axis=0),
             np.concatenate([pair.targets for pair in pairs]),

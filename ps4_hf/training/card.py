@@ -104,6 +104,7 @@ def _losses(args: TrainingArguments, languages: Sequence[str]) -> Iterable[Seque
         "vad": "The target's segments",
         "dnsmos": "DNSMOS P.835, overall score",
         "si_sdr": "The clean voice",
+        "level": "The clean voice's level, or silence",
         "speaker_id": "The voice's label",
     }
     return [(name, f"{weight:g}", teachers[name]) for name, weight in args.weights().items()]

@@ -11,7 +11,6 @@ from torch.nn import functional as F
 
 from ..evaluation.provenance import location
 from ..extras import require
-from ..measures import si_sdr
 from ..model.config import PS4Config
 from ..model.extractor import PS4Extractor
 from ..model.precision import running_in
@@ -20,6 +19,7 @@ from .batches import Batch, SimulatedBatch
 from .objective import Objective
 from .parsing import check_keys
 from .rows import Clip
+from .supervised import level_loss, separation_loss
 from .tally import Tally
 
 LORA_MODULES = r"separator\.blocks\.\d+\.(time|band)\.proj"
@@ -94,7 +94,9 @@ class Learner(nn.Module):
         if not batch.encoder_only:
             with running_in(self.dtype, batch.mixture.device):
                 waveform = self.model(batch.mixture, batch.enrollment, speaker=speaker).waveform
-            losses["si_sdr"] = -si_sdr(waveform, batch.target).mean()
+            losses["si_sdr"] = separation_loss(waveform, batch.mixture, batch.target)
+            if "level" in self.weights:
+                losses["level"] = level_loss(waveform, batch.mixture, batch.target)
             _tally_gain(waveform, batch.mixture, tally)
         for name, loss in losses.items():
             tally.add(name, [loss.item()])

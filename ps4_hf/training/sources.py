@@ -54,8 +54,11 @@ class Sources:
         for part in range(args.gradient_accumulation_steps):
             first = (self.process * args.gradient_accumulation_steps + part) * size
             if self.simulator:
-                seeds = [(args.seed, step, index) for index in range(first, first + size)]
-                batches.append(SimulatedBatch.draw(self.simulator, seeds, encoder_only, self.device))
+                pairs = []
+                for index in range(first, first + size):
+                    solo = args.solo_every and (step * self.step_size + index + 1) % args.solo_every == 0
+                    pairs.append((self.simulator.solo if solo else self.simulator.pair)((args.seed, step, index)))
+                batches.append(SimulatedBatch.of(pairs, encoder_only, self.device))
             if self.training and not encoder_only:
                 batches.append(Batch.read(self.schedule[step][first : first + size], self.device))
         return batches
