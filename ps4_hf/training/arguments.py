@@ -107,15 +107,14 @@ class TrainingArguments:
         simulates, proxies = bool(self.weights(SIMULATED_LOSSES)), bool(self.weights(PROXY_LOSSES))
         rules = {
             "every loss has a weight of 0": simulates or proxies,
-            "si_sdr_weight, level_weight and speaker_id_weight need --speech_folder, a folder of single speakers' clips": (
+            "the SI-SDR, level and speaker ID losses need --speech_folder, a folder of single speakers' clips": (
                 not simulates or self.speech_folder
             ),
             "speech_folder has no effect without si_sdr_weight": not self.speech_folder or self.si_sdr_weight,
             "speaker_pretraining_steps needs speaker_id_weight": (
                 not self.speaker_pretraining_steps or self.speaker_id_weight
             ),
-            "solo_every needs level_weight, the only loss of an absent target": not self.solo_every
-            or self.level_weight,
+            "solo_every needs level_weight, an absent target's only loss": not self.solo_every or self.level_weight,
             "simulated mixtures have no epochs: give max_steps": proxies or self.max_steps,
             "LoRA needs a model to adapt: give model_name_or_path": not self.lora_rank or self.model_name_or_path,
             "validation_fraction must be under 1": self.validation_fraction < 1,
