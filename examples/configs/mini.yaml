@@ -7,8 +7,8 @@ sim_weight: 0
 vad_weight: 0
 dnsmos_weight: 0
 si_sdr_weight: 1.0
-level_weight: 0.4
-solo_every: 4
+level_weight: 0.5
+solo_every: 3
 
 batch_size: 4
 optimizer: muon
