@@ -34,8 +34,9 @@ def test_kaldi_features_match(vectors):
     assert torch.allclose(fbank - fbank.mean(0), vectors["read.enrollment.fbank"], atol=2e-3)
 
 
-def test_bfloat16_stays_within_35_db(released_ps4, vectors):
+def test_bfloat16_stays_within_35_db(released_ps4, vectors, monkeypatch):
     """Without the hardware, PyTorch's own kernels emulate it, slowly."""
+    monkeypatch.setattr(tiling, "TILE_VALUES", 1 << 17)  # so that this short clip runs as long ones do
     model = PS4Extractor.from_pretrained(released_ps4)
     inputs = vectors["read.mixture"][None, 16000:20000], vectors["read.enrollment"][None, 16000:24000]
     emulated = not precision.has_fast_bfloat16(CPU)
@@ -63,7 +64,7 @@ def test_padded_rows_equal_the_clips_alone(variant):
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize(("threads", "samples"), [(1, 4000), (2, 4111), (5, 4000), (16, 256)])
 def test_threaded_tiles_equal_whole_layers(variant, threads, samples, monkeypatch):
-    monkeypatch.setattr(tiling, "TILE_VALUES", 200)
+    monkeypatch.setattr(tiling, "TILE_VALUES", 100)
     model, inputs = tiny_model(**VARIANTS[variant]), (noise(2, samples), noise(2, 3000, seed=1))
     whole, before = model(*inputs).waveform.detach(), torch.get_num_threads()
     torch.set_num_threads(threads)
@@ -79,6 +80,7 @@ def test_threaded_tiles_equal_whole_layers(variant, threads, samples, monkeypatc
 
 @pytest.mark.parametrize("threads", [1, 3, None])
 def test_recomputed_tiles_give_the_same_gradients(threads, monkeypatch):
+    monkeypatch.setattr(tiling, "TILE_VALUES", 200)
     monkeypatch.setattr(recomputation, "TILE_VALUES", 200)
     monkeypatch.setattr(recomputation, "TIME_TILE_VALUES", 200)
     if threads:

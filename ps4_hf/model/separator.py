@@ -10,7 +10,7 @@ from .config import PS4Config
 from .cues import ContextFusion, EmbeddingFusion
 from .layers import BandInput, BandMask, ResidualLstm
 from .recomputation import Recomputed, RecomputedInThreads
-from .tiling import Threaded, Whole
+from .tiling import Threaded, Whole, exceeds_a_tile
 
 
 class Block(nn.Module):
@@ -52,7 +52,8 @@ class Separator(nn.Module):
             return Whole()
         # Adapters and offloading swap a layer's weights during its own call, which threads would go around or share.
         wrapped = any(hasattr(module, "base_layer") or hasattr(module, "_hf_hook") for module in self.modules())
-        threads = channels.is_cpu and not (wrapped or torch.jit.is_tracing() or torch.compiler.is_compiling())
+        plain = channels.is_cpu and not (wrapped or torch.jit.is_tracing() or torch.compiler.is_compiling())
+        threads = plain and exceeds_a_tile(channels.shape[:2].numel() * len(self.band_widths) * self.lstm_size)
         if torch.is_grad_enabled():
             return (RecomputedInThreads if threads else Recomputed)(self._gradient_checkpointing_func, self.lstm_size)
         return Threaded() if threads else Whole()

@@ -23,6 +23,11 @@ TILE_VALUES = 1 << 20  # LSTM states per direction in a tile: 128 frames of the 
 Result = TypeVar("Result")
 
 
+def exceeds_a_tile(values: int) -> bool:
+    """On less, such as a whole window of mini's, handing work to threads costs more than it saves."""
+    return values > TILE_VALUES
+
+
 class Whole:
     def map(self, function: Callable[..., Tensor], *arguments: Iterable[Any]) -> list[Tensor]:
         """Apply a function to each band."""
