@@ -12,22 +12,14 @@ import torch
 import yaml
 from corpora import write_real_ps4
 from safetensors.torch import load_file
+from small_models import SIZES
 
 from ps4_hf import PS4Config, PS4Extractor
 from ps4_hf.training.arguments import TrainingArguments
 from ps4_hf.training.objective import Objective
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
-SMALL = {
-    "band_widths": [64, 193],
-    "hop_length": 256,
-    "hidden_size": 8,
-    "lstm_size": 8,
-    "num_blocks": 1,
-    "mask_sizes": [8],
-    "speaker_channels": 16,
-    "speaker_embedding_size": 8,
-}
+SMALL = SIZES | {"band_widths": [64, 193], "hop_length": 256}
 
 
 @pytest.fixture(scope="session")

@@ -20,6 +20,7 @@ from ..audio import SAMPLE_RATE, Samples
 from ..pretrained import VOICES_FOLDER
 from ..timeline import Span
 from . import silence
+from .level import HOP, N_FFT
 
 STRETCH, STEP = 3 * SAMPLE_RATE, 3 * SAMPLE_RATE // 2  # samples
 SHORTEST = SAMPLE_RATE  # less than this says too little about a voice
@@ -30,7 +31,6 @@ LEAST_CONTRAST = 0.3  # of the cosine, between other voices and the enrolled one
 FLOOR_QUANTILE = 0.25
 MUTED_GAIN = 0.01  # -40 dB: inaudible, yet a wrongly muted word can be recovered
 BATCH = 8  # stretches embedded at once
-N_FFT, HOP = 512, 256
 
 Embed: TypeAlias = Callable[[Samples], Tensor]  # [clips, samples] to [clips, embedding]
 
