@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from ps4_hf import audio
-from ps4_hf.ablation import report, run
-from ps4_hf.ablation.comparison import compare
-from ps4_hf.ablation.plan import BASE, START, UNPROCESSED, Study
-from ps4_hf.ablation.scores import Outcome
 from ps4_hf.evaluation.pairs import load_benchmark
 from ps4_hf.evaluation.systems import from_folder
+from ps4_hf.training.ablation import report, run
+from ps4_hf.training.ablation.comparison import compare
+from ps4_hf.training.ablation.plan import BASE, START, UNPROCESSED, Study
+from ps4_hf.training.ablation.scores import Outcome
 
 LEVEL_DB = -30  # what it was trained at
 

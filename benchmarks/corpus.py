@@ -17,7 +17,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from meetings import built_rows, conversation, write_annotation, write_audio
+from support.meetings import built_rows, conversation, write_annotation, write_audio
 
 from ps4_hf.annotations import read_annotation
 

@@ -19,8 +19,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 import datasets
-from corpora import COLUMNS, write_csv
-from meetings import write_audio
+from support.corpora import COLUMNS, write_csv
+from support.meetings import write_audio
 from torch.utils.data import DataLoader
 
 from ps4_hf import load_dataset

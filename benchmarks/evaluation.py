@@ -25,8 +25,8 @@ from ps4_hf.evaluation.pairs import load_benchmark
 from ps4_hf.evaluation.run import evaluate
 from ps4_hf.evaluation.signals import at_peak
 from ps4_hf.evaluation.timing import timing_scores
-from ps4_hf.extras import require
-from ps4_hf.tables import write_table
+from ps4_hf.io.extras import require
+from ps4_hf.io.tables import write_table
 from ps4_hf.teachers import speaker, vad
 from ps4_hf.teachers.dnsmos import Dnsmos
 from ps4_hf.teachers.recognizers import load_recognizer

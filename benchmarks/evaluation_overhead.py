@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 import datasets
 import numpy as np
-from corpora import RATE, write_real_t, write_wav
+from support.corpora import RATE, write_real_t, write_wav
 
 from ps4_hf.evaluation import run
 from ps4_hf.evaluation.judges import Judge

@@ -48,8 +48,8 @@ def baseline(args, checkpoint):
 
 def ours(args, checkpoint, precision="auto", diarized=False):
     from ps4_hf import PS4Extractor
+    from ps4_hf.annotations.timeline import Turn
     from ps4_hf.cli.errors import quiet_transformers
-    from ps4_hf.timeline import Turn
 
     quiet_transformers()
     model = PS4Extractor.from_pretrained(checkpoint).to(args.device)
@@ -82,7 +82,7 @@ def alone(*arguments):
 
 
 def beside_the_baseline(args, checkpoint):
-    from ps4_hf.measures import si_sdr
+    from ps4_hf.model.measures import si_sdr
 
     synthetic = runpy.run_path(str(args.reference / "synthetic_checkpoint.py"))
     torch.save({"model": synthetic["state_dict"](args.reference / "keys-ps4.tsv", 0)}, checkpoint)
@@ -120,7 +120,7 @@ def mini(args):
 
 
 def main():
-    from ps4_hf.model.precision import resolve_precision
+    from ps4_hf.backends.precision import resolve_precision
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--reference", type=Path, default=Path(__file__).parents[2] / "shared" / "reference")

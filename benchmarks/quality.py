@@ -14,14 +14,14 @@ import numpy as np
 import torch
 from scipy.signal import fftconvolve
 
-from ps4_hf import PS4Extractor, audio, timeline
-from ps4_hf.annotations import read_annotation
+from ps4_hf import PS4Extractor, audio
+from ps4_hf.annotations import read_annotation, timeline
 from ps4_hf.cli.errors import quiet_transformers
 from ps4_hf.data.speech import find_speech
 from ps4_hf.extraction import silence
 from ps4_hf.extraction.enrollment import solo_spans
-from ps4_hf.measures import si_sdr
-from ps4_hf.tables import read_table
+from ps4_hf.io.tables import read_table
+from ps4_hf.model.measures import si_sdr
 from ps4_hf.teachers.speaker import SpeakerEncoder
 
 SHORTEST, LONGEST = 3, 10  # seconds of an utterance

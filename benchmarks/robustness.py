@@ -18,7 +18,7 @@ from scipy import signal
 from ps4_hf import audio
 from ps4_hf.audio import SAMPLE_RATE
 from ps4_hf.data.acoustics import reverberated
-from ps4_hf.measures import si_sdr
+from ps4_hf.model.measures import si_sdr
 
 LONGEST = 6 * SAMPLE_RATE
 SNR_DB = 10

@@ -66,8 +66,8 @@ def prepare(options, folder):
 
 def baseline(options, folder, args, batch):
     """The function that makes a step, and the one that returns the first step's gradient under our names."""
-    from ps4_hf.features import kaldi_fbank
-    from ps4_hf.model.released import read_released
+    from ps4_hf.loading.released import read_released
+    from ps4_hf.model.features import kaldi_fbank
     from ps4_hf.teachers import dnsmos, resnet, whisper, winograd
     from ps4_hf.training.losses import ActivityLoss
 

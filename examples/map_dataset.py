@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ps4_hf import load_dataset, pipeline
 from ps4_hf.cli.errors import reporting
-from ps4_hf.files import atomic
+from ps4_hf.io.files import atomic
 from ps4_hf.pretrained import DEFAULT_MODEL
 
 

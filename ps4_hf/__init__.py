@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .data.builder import load_dataset
+    from .extraction.extractor import PS4Extractor
     from .extraction.pipeline import pipeline
     from .extraction.tracks import extract_tracks
     from .model.config import PS4Config
-    from .model.extractor import PS4Extractor
 
 __version__ = "0.1.0"
 __all__ = ["PS4Config", "PS4Extractor", "extract_tracks", "load_dataset", "pipeline"]

@@ -6,10 +6,12 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["hub", "models", "teacher_files"]
+pytest_plugins = ["support.hub", "support.models", "support.teacher_files"]
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+TESTS = Path(__file__).resolve().parent
+SHARED = TESTS.parents[1] / "shared"
 
+os.environ["PYTHONPATH"] = os.pathsep.join(map(str, [TESTS.parent, TESTS]))  # for the processes that tests start
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # for tests that import ONNX Runtime themselves
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
     os.environ.setdefault("OMP_NUM_THREADS", "1")

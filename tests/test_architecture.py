@@ -5,7 +5,7 @@ import re
 from importlib.util import resolve_name
 
 import pytest
-from pages import ROOT
+from support.pages import ROOT
 
 from ps4_hf.evaluation.published import DEV_PAIRS, PAPER_ROWS
 

@@ -16,16 +16,16 @@ from unittest.mock import patch
 from urllib.parse import unquote, urlsplit
 
 import pytest
-import readers_files
 import typer
 from accelerate.commands.launch import launch_command_parser
 from accelerate.state import AcceleratorState
 from packaging.requirements import Requirement
-from pages import PAGES, ROOT, anchors, links, tokens
+from support import readers_files
+from support.pages import PAGES, ROOT, anchors, links, tokens
 from torch.distributed.run import get_args_parser
 
-from ps4_hf.ablation.plan import Study
 from ps4_hf.cli import app
+from ps4_hf.training.ablation.plan import Study
 from ps4_hf.training.parsing import parse_arguments, parse_flags
 
 TRAINER = "examples/train_ps4.py"

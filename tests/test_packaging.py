@@ -11,9 +11,9 @@ from importlib.metadata import packages_distributions
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from pages import ROOT
+from support.pages import ROOT
 
-from ps4_hf.extras import require
+from ps4_hf.io.extras import require
 
 SETUP = configparser.ConfigParser()
 SETUP.read(ROOT / "setup.cfg")

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..timeline import Turn, parse_time
+from .timeline import Turn, parse_time
 
 NOBODY = ("", "<na>")
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from itertools import takewhile
 
-from ..tables import read_text
-from ..timeline import Turn
+from ..io.tables import read_text
 from .entries import at, entry, seconds
+from .timeline import Turn
 
 OTHER_RTTM_TYPES = re.compile(
     "SEGMENT|NOSCORE|NO_RT_METADATA|LEXEME|NON-LEX|NON-SPEECH|FILLER|EDIT|IP|SU|CB|A/P|SPKR-INFO", re.IGNORECASE

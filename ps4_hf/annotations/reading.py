@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from ..timeline import Turn
 from .entries import folded
 from .nist import read_rttm, read_stm
 from .table import read_turn_table
 from .textgrid import read_textgrid
+from .timeline import Turn
 from .webvtt import read_webvtt
 
 # Formats that can hold a transcript come first: where a recording has several files, the first is the most useful.

@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Iterator
 
-from ..tables import read_table
-from ..timeline import Turn
+from ..io.tables import read_table
 from .entries import at, entry, seconds
+from .timeline import Turn
 
 SPELLINGS = {
     "speaker": ("speaker_id", "speaker_name", "speaker_label", "spk"),

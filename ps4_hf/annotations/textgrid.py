@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..tables import read_text
-from ..timeline import Turn
+from ..io.tables import read_text
 from .entries import at, entry
+from .timeline import Turn
 
 # As Praat reads it: only quoted texts and free-standing numbers count. The labels between them are decoration.
 TOKEN = re.compile(r'"((?:[^"]|"")*+)"|(?<![^\s=])(-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(?!\S)|!.*')

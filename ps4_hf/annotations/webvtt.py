@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..tables import read_text
-from ..timeline import Turn
+from ..io.tables import read_text
 from .entries import at, entry, seconds
+from .timeline import Turn
 
 VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s([^<>]*)>", re.IGNORECASE)
 PREFIX = re.compile(r"^(?:- ?)?(?:\[([^\]\n]{1,60})\]|([^:：\n]{1,60}))(?::[ \t]|：)", re.MULTILINE)

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterable
 
-from ..tables import write_text
-from ..timeline import Turn
+from ..io.tables import write_text
+from .timeline import Turn
 
 
 def write_rttm(path: str | os.PathLike[str], turns: Iterable[Turn], recording: str) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import soundfile
 
-from ..files import atomic
+from ..io.files import atomic
 from .reading import SAMPLE_RATE, Samples
 
 WAV_BYTES = 2**32 - 1  # its header has 32 bits for the size

@@ -26,7 +26,7 @@ def ablate(
 
     After CONFIG, any flag of examples/train_ps4.py applies to every run, such as --max_steps 5000.
     """
-    from ..ablation.plan import Study
+    from ..training.ablation.plan import Study
     from ..training.parsing import parse_flags
 
     values: dict[str, list[str]] = {}
@@ -40,7 +40,7 @@ def ablate(
     with importing():
         import datasets
 
-        from ..ablation import report, run
+        from ..training.ablation import report, run
 
     datasets.disable_progress_bars()
     if outcomes := run.ablate(study, output, progress=True):

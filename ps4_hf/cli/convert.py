@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..files import check_parent
+from ..io.files import check_parent
 from ..pretrained import DEFAULT_MODEL
 from .startup import importing
 
@@ -21,7 +21,7 @@ def convert(
     with importing():
         from safetensors import SafetensorError
 
-        from ..model import conversion
+        from ..export import conversion
 
     try:
         conversion.convert(source, output, revision)

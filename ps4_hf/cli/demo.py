@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from ..files import check_output
+from ..io.files import check_output
 from ..pretrained import MINI
 from .startup import importing
 
@@ -18,8 +18,8 @@ def demo(
 ) -> None:
     """Mix two synthesized voices and take them apart again, offline."""
     with importing():
-        from ..demo import FILES, run_demo
-        from ..model.extractor import PS4Extractor
+        from ..extraction.extractor import PS4Extractor
+        from .demo_voices import FILES, run_demo
 
     for name in FILES:
         check_output(output / name, overwrite or output == OWN_FOLDER)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from ..files import check_output
+from ..io.files import check_output
 from ..pretrained import DEFAULT_MODEL
 from .options import Model
 from .startup import importing
@@ -22,9 +22,9 @@ def export(
     check_output(output, overwrite)
 
     with importing():
-        from ..extraction.onnx import export_onnx
-        from ..model.extractor import PS4Extractor
-        from ..model.kernels import onnx_libraries
+        from ..backends.kernels import onnx_libraries
+        from ..export.onnx import export_onnx
+        from ..extraction.extractor import PS4Extractor
 
         onnx_libraries()  # a missing one shows before a model is downloaded
 

@@ -15,8 +15,8 @@ from .startup import importing
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from ..extraction.outputs import Task, Wanted
-    from ..extraction.saving import Saver
+    from .outputs import Task, Wanted
+    from .saving import Saver
 
 
 def extract(
@@ -53,18 +53,18 @@ def extract(
     if rttm and enroll and not speaker:
         raise ValueError(f"{rttm}: with --enroll too, say whose it is: --speaker NAME")
 
-    from ..extraction.outputs import Wanted
+    from .outputs import Wanted
 
     wanted = Wanted(rttm, speaker, keep_rate, rest, activity, transcribe, overwrite)
     tasks, refused = _tasks(inputs, enroll or [], output, wanted)
 
     with importing():
-        from ..extraction.saving import Saver
+        from ..backends.precision import resolve_precision
+        from ..backends.workers import Workers
+        from ..extraction.extractor import PS4Extractor
         from ..extraction.targets import Options
-        from ..model.extractor import PS4Extractor
-        from ..model.precision import resolve_precision
         from ..teachers.speaker import SpeakerEncoder
-        from ..workers import Workers
+        from .saving import Saver
 
         if transcribe:
             from ..extraction.transcription import Transcriber
@@ -91,8 +91,8 @@ def _tasks(inputs: list[Path], enroll: list[str], output: Path | None, wanted: "
     """The work that can be done, and how many recordings were refused. All that needs no model is checked here."""
     from .. import audio
     from ..extraction.enrollment import read_enrollment, span_of
-    from ..extraction.jobs import plan
-    from ..extraction.outputs import Outputs
+    from .jobs import plan
+    from .outputs import Outputs
 
     clips = [Path(piece) for piece in enroll if not span_of(piece)]
     for clip in clips:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from ..extras import require
+from ..io.extras import require
 from ..pretrained import DEFAULT_MODEL
 from .options import Device, Model, Precision
 from .startup import importing
@@ -23,9 +23,9 @@ def serve(
     with importing():
         require("gradio", "web")
 
-        from ..model.extractor import PS4Extractor
-        from ..model.precision import resolve_device, resolve_precision
-        from ..web import serving
+        from ..backends.precision import resolve_device, resolve_precision
+        from ..extraction.extractor import PS4Extractor
+        from ..web.page import serving
 
     place = resolve_device(device)
     resolve_precision(precision, place)

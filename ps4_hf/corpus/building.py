@@ -16,8 +16,8 @@ from huggingface_hub.utils import tqdm
 
 from ..data import layout, stock
 from ..data.stores import Folder
-from ..files import check_parent
-from ..names import safe_name
+from ..io.files import check_parent
+from ..io.names import safe_name
 from . import cutting, placing, text
 from .cutting import Job, Record
 from .report import Report

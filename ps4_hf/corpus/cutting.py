@@ -11,12 +11,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .. import __version__, audio, timeline
+from .. import __version__, audio
+from ..annotations import timeline
+from ..annotations.timeline import Span, Turn
 from ..data import layout
 from ..data.layout import RECORDS
-from ..files import atomic
-from ..names import safe_name
-from ..timeline import Span, Turn
+from ..io.files import atomic
+from ..io.names import safe_name
 from . import planning, text
 from .rules import Rules
 from .sources import Annotation, Recording

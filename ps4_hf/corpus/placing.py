@@ -10,7 +10,7 @@ from typing import Any
 
 from ..data import layout
 from ..data.layout import RECORDS
-from ..tables import read_text
+from ..io.tables import read_text
 from .cutting import Record
 from .writing import write_json
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from .. import timeline
-from ..timeline import Span, Turn
+from ..annotations import timeline
+from ..annotations.timeline import Span, Turn
 from . import splitting, text
 from .rules import Rules
 from .splitting import SLACK

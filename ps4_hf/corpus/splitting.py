@@ -9,8 +9,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from .. import timeline
-from ..timeline import Span, Turn
+from ..annotations import timeline
+from ..annotations.timeline import Span, Turn
 from . import text
 from .rules import Rules
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from ..languages import language_code
+from ..annotations.languages import language_code
 
 HAN, KANA = "\u3400-\u9fff\uf900-\ufaff", "\u3040-\u30ff"
 UNSPACED = f"{HAN}{KANA}\u0e00-\u0eff"  # with Thai and Lao: scripts that put no spaces between words

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from .. import timeline
-from ..timeline import Span, Turn
+from ..annotations import timeline
+from ..annotations.timeline import Span, Turn
 from . import text
 from .rules import Rules
 

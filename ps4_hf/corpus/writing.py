@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import timeline
+from ..annotations import timeline
 from ..data import layout
 from ..data.layout import Part
-from ..tables import write_table, write_text
+from ..io.tables import write_table, write_text
 from .cutting import Record
 
 

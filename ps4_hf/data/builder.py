@@ -13,8 +13,8 @@ from datasets.builder import Key
 from datasets.exceptions import DatasetGenerationError
 
 from .. import __version__
-from ..files import NO_ROOM
-from ..names import safe_name
+from ..io.files import NO_ROOM
+from ..io.names import safe_name
 from . import layout
 from .feature import Waveform
 from .layout import Part

@@ -18,7 +18,7 @@ from huggingface_hub import constants
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_backoff
 
 from .. import audio
-from ..hub import request
+from ..io.hub import request
 from .stores import Token
 
 

@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from .. import timeline
-from ..tables import read_text
+from ..annotations import timeline
+from ..io.tables import read_text
 from . import layout
 
 TOLERANCE = 0.02  # seconds by which a record's ends may differ from those in a mixture's id, as in REAL-T's scorer

@@ -9,8 +9,8 @@ from typing import Any
 
 from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelete, HfApi
 
-from ..hub import request
-from ..tables import read_text
+from ..io.hub import request
+from ..io.tables import read_text
 from . import layout
 from .card import is_template, updated_card
 from .rows import Rows, audio_files, read_rows

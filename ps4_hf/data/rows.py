@@ -6,7 +6,7 @@ from functools import cache
 
 import pyarrow as pa
 
-from ..tables import Table, read_table
+from ..io.tables import Table, read_table
 from . import labels, layout
 from .layout import Part
 from .stores import Store, label_file, source_files

@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from .. import audio
-from ..tables import read_table
+from ..io.tables import read_table
 
 logger = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..files import atomic
-from ..tables import read_text, write_text
+from ..io.files import atomic
+from ..io.tables import read_text, write_text
 from . import layout
 from .card import updated_card
 from .rows import Rows, read_complete, read_rows

@@ -13,7 +13,7 @@ import huggingface_hub as hub
 from huggingface_hub import errors
 from huggingface_hub.utils import tqdm
 
-from ..hub import request
+from ..io.hub import request
 from . import layout
 from .layout import Part
 

@@ -10,7 +10,7 @@ import yaml
 from huggingface_hub import EvalResult, metadata_load, metadata_save
 from huggingface_hub.repocard_data import eval_results_to_model_index
 
-from ..files import atomic, check_parent
+from ..io.files import atomic, check_parent
 from .columns import COLUMNS
 
 TASK: dict[str, Any] = {"task_type": "audio-to-audio", "task_name": "Target speaker extraction"}

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from transformers.models.whisper.tokenization_whisper import LANGUAGES
 
+from ..annotations.languages import language_code
 from ..audio import Samples
-from ..extras import require
-from ..languages import language_code
-from ..provenance import digest, files_digest, public_name, weights_digest
+from ..io.extras import require
+from ..io.provenance import digest, files_digest, public_name, weights_digest
 from ..teachers import dnsmos, recognizers, speaker, vad
 from . import listening
 from .pairs import UNKNOWN_LANGUAGE

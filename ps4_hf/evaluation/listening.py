@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..annotations.timeline import Span
 from ..audio import Samples
 from ..teachers.dnsmos import Dnsmos
 from ..teachers.speaker import SpeakerEncoder
 from ..teachers.vad import FireRedVad
-from ..timeline import Span
 from .signals import at_peak
 
 

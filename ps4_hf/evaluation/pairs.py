@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from .. import audio
+from ..annotations.languages import language_code
 from ..data import layout
 from ..data.builder import audio_paths, load_dataset
 from ..data.stores import Store, open_store
-from ..languages import language_code
-from ..names import safe_name
-from ..provenance import public_name
+from ..io.names import safe_name
+from ..io.provenance import public_name
 from .published import DEV_PAIRS
 
 TARGETS = "targets"  # beside the mixtures: <mixture>-<speaker>.wav

@@ -11,9 +11,9 @@ from typing import Any
 import yaml
 
 from .. import __version__
-from ..files import atomic
-from ..provenance import digest
-from ..tables import write_table, write_text
+from ..io.files import atomic
+from ..io.provenance import digest
+from ..io.tables import write_table, write_text
 from . import published, report, summary
 from .card import model_index
 from .columns import COLUMNS

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from ..files import check_parent
-from ..provenance import location
-from ..workers import Workers
+from ..backends.workers import Workers
+from ..io.files import check_parent
+from ..io.provenance import location
 from . import results, systems, text
 from .card import card_path, model_index, update_card
 from .columns import METRICS, chosen_metrics

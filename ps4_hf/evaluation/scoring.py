@@ -11,9 +11,9 @@ import numpy as np
 
 from .. import __version__, audio
 from ..audio import SAMPLE_RATE, Samples
-from ..provenance import bytes_digest, digest
+from ..backends.workers import Workers
+from ..io.provenance import bytes_digest, digest
 from ..teachers.speaker import MIN_SAMPLES
-from ..workers import Workers
 from . import signals, text
 from .columns import COLUMNS
 from .journal import Journal

@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from .. import features, measures
+from ..annotations.timeline import Spans
 from ..audio import SAMPLE_RATE, Samples
-from ..timeline import Spans
+from ..model import features, measures
 from .timing import FRAME_SECONDS, frames
 
 PEAK = 0.9  # of the challenge's outputs

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 
 from .. import __version__, audio
-from ..model.extractor import PS4Extractor
-from ..model.precision import resolve_precision
-from ..names import safe_name
-from ..provenance import digest, files_digest, location, public_name, weights_digest
-from ..tables import read_table, write_table
-from ..workers import Workers
+from ..backends.precision import resolve_precision
+from ..backends.workers import Workers
+from ..extraction.extractor import PS4Extractor
+from ..io.names import safe_name
+from ..io.provenance import digest, files_digest, location, public_name, weights_digest
+from ..io.tables import read_table, write_table
 from .journal import Journal
 from .pairs import Pair
 from .signals import PEAK, at_peak

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import cache
 
-from ..extras import require
+from ..io.extras import require
 
 RULES = {
     "final": "the leaderboard's: only the hypothesis is normalized",

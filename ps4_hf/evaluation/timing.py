@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..timeline import Spans, clip
+from ..annotations.timeline import Spans, clip
 
 FRAME_SECONDS = 0.01
 COLLAR_SECONDS = 0.05

@@ -9,9 +9,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .. import audio, timeline
+from .. import audio
+from ..annotations import timeline
+from ..annotations.timeline import Span, Turn
 from ..audio import SAMPLE_RATE, Samples, Source
-from ..timeline import Span, Turn
 from . import silence
 from .recording import Recording
 

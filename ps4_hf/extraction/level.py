@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from .. import features
 from ..audio import Samples
+from ..model import features
 
 N_FFT, HOP = 512, 256
 PEAK = 0.99

@@ -6,9 +6,9 @@ from typing import Any
 
 from transformers import pipelines
 
-from ..model.extractor import PS4Extractor
-from ..model.sources import HUB_OPTIONS
+from ..loading.sources import HUB_OPTIONS
 from ..pretrained import DEFAULT_MODEL
+from .extractor import PS4Extractor
 from .tracks import Track, extract_tracks
 
 TASK = "target-speaker-extraction"

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .. import timeline
+from ..annotations import timeline
+from ..annotations.timeline import Span
 from ..audio import SAMPLE_RATE, Samples
-from ..timeline import Span
 
 FRAME = SAMPLE_RATE // 20  # samples
 LOUD_FRAMES = 5  # the level that this many frames reach counts as loud; a single bang doesn't

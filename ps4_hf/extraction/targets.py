@@ -9,20 +9,19 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 import torch
 
-from .. import timeline
-from ..annotations import read_annotation, turns_of
+from ..annotations import read_annotation, timeline, turns_of
+from ..annotations.timeline import Span, Turn
 from ..audio import SAMPLE_RATE, Samples
-from ..features import at_peak
-from ..model.precision import resolve_precision
+from ..backends.precision import resolve_precision
+from ..model.features import at_peak
 from ..teachers.speaker import SpeakerEncoder
-from ..timeline import Span, Turn
 from . import level
 from .enrollment import Enrollment, clean, read_enrollment, read_spans, solo_spans, speakers_named
 from .recording import Recording
 from .verification import Verifier
 
 if TYPE_CHECKING:
-    from ..model.extractor import PS4Extractor
+    from .extractor import PS4Extractor
 
 ENROLLED = "target"  # the name of a speaker who is known only by an enrollment
 PROBE = SAMPLE_RATE // 2  # samples of the enrollment that show the network's gain

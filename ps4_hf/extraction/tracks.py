@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from .. import timeline
+from ..annotations import timeline
+from ..annotations.timeline import Span
 from ..audio import SAMPLE_RATE, Samples, Source
+from ..backends.threads import side_by_side
 from ..model.padding import in_groups
-from ..model.threads import side_by_side
-from ..timeline import Span
 from . import level, silence
 from .enrollment import Enrollment
 from .recording import OVERLAP, WINDOW, Joiner, Recording, Window, batched
 from .targets import Diarization, Options, Target, find_targets
 
 if TYPE_CHECKING:
-    from ..model.extractor import PS4Extractor
+    from .extractor import PS4Extractor
 
 logger = logging.getLogger(__name__)
 

@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 import torch
 
-from .. import audio, timeline
+from .. import audio
+from ..annotations import timeline
+from ..annotations.timeline import Span, Turn
 from ..audio import SAMPLE_RATE, Samples, Source
 from ..teachers.recognizers import WhisperRecognizer, load_recognizer
-from ..timeline import Span, Turn
 from . import silence
 
 PASSAGE_SECONDS = 30.0  # what Whisper hears at once

@@ -15,10 +15,12 @@ import soxr
 import torch
 from torch import Tensor
 
-from .. import audio, features, timeline
+from .. import audio
+from ..annotations import timeline
+from ..annotations.timeline import Span
 from ..audio import SAMPLE_RATE, Samples
+from ..model import features
 from ..pretrained import VOICES_FOLDER
-from ..timeline import Span
 from . import silence
 from .level import HOP, N_FFT
 

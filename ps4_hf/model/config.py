@@ -5,7 +5,7 @@ from typing import Any
 from huggingface_hub.dataclasses import strict
 from transformers import PreTrainedConfig
 
-from ..features import FLOAT32_EPS
+from .features import FLOAT32_EPS
 
 INPUT_CHANNELS = ("real", "imag", "magnitude", "tf_map")
 SPEAKER_FEATURES = ("log_mel", "kaldi")

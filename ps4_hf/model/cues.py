@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..features import stft
+from ..backends.tiling import Whole
 from .config import PS4Config
-from .tiling import Whole
+from .features import stft
 
 
 def input_channels(spectrum: Tensor, enrollment: Tensor, config: PS4Config) -> Tensor:

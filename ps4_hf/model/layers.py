@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..features import FLOAT32_EPS
 from .config import PS4Config
+from .features import FLOAT32_EPS
 
 
 class SequenceNorm(nn.Module):

@@ -6,12 +6,12 @@ from operator import call
 import torch
 from torch import Tensor, nn
 
+from ..backends.precision import IN_INT8
+from ..backends.recomputation import Recomputed, RecomputedInThreads
+from ..backends.tiling import Threaded, Whole, exceeds_a_tile
 from .config import PS4Config
 from .cues import ContextFusion, EmbeddingFusion
 from .layers import BandInput, BandMask, ResidualLstm
-from .precision import IN_INT8
-from .recomputation import Recomputed, RecomputedInThreads
-from .tiling import Threaded, Whole, exceeds_a_tile
 
 
 class Block(nn.Module):

@@ -14,8 +14,8 @@ from torch.nn import functional as F
 from transformers.audio_utils import mel_filter_bank
 
 from ..audio import SAMPLE_RATE
-from ..extras import require
-from ..features import power
+from ..io.extras import require
+from ..model.features import power
 from ..model.padding import Lengths, by_length
 from .frozen import Frozen
 from .winograd import WinogradConv

@@ -17,9 +17,9 @@ from transformers import (
     pipeline,
 )
 
+from ..annotations.languages import language_code
 from ..audio import SAMPLE_RATE, Samples
-from ..extras import require
-from ..languages import language_code
+from ..io.extras import require
 from .loading import load_strictly, opened
 
 # The English recognizer of the challenge's first scorer. Unlike large-v3, it is not the one that PS4 learns to please.

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from ..audio import SAMPLE_RATE
-from ..features import KALDI_FRAME, KALDI_HOP, kaldi_fbank
+from ..loading.released import read_tensors
+from ..model.features import KALDI_FRAME, KALDI_HOP, kaldi_fbank
 from ..model.padding import Lengths, by_length
-from ..model.released import read_tensors
 from .campplus import CamPlusPlus
 from .frozen import Frozen
 from .loading import model_files

@@ -14,9 +14,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..audio import SAMPLE_RATE, Samples
-from ..extras import require
-from ..features import KALDI_FRAME, KALDI_HOP, kaldi_fbank
-from ..model.released import read_tensors
+from ..io.extras import require
+from ..loading.released import read_tensors
+from ..model.features import KALDI_FRAME, KALDI_HOP, kaldi_fbank
 from .loading import model_files
 
 DEFAULT_SOURCE = "FireRedTeam/FireRedVAD"

@@ -12,11 +12,11 @@ from torch.utils.checkpoint import checkpoint
 from transformers import AutoConfig, WhisperForConditionalGeneration, WhisperProcessor
 from transformers.models.whisper.tokenization_whisper import LANGUAGES
 
+from ..annotations.languages import language_code
 from ..audio import SAMPLE_RATE
-from ..features import power, stft
-from ..languages import language_code
+from ..backends.precision import running_in
+from ..model.features import power, stft
 from ..model.padding import Lengths, row_lengths
-from ..model.precision import running_in
 from .frozen import Frozen
 from .loading import load_strictly, opened
 

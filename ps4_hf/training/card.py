@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from huggingface_hub import ModelCardData
 
 from ..audio import SAMPLE_RATE
+from ..io.provenance import location, public_name
 from ..pretrained import DEFAULT_MODEL
-from ..provenance import location, public_name
 from .arguments import TrainingArguments
 from .checkpoints import CURVES, Progress
 from .objective import speaker_source

@@ -19,9 +19,9 @@ import torch
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
-from ..files import atomic
-from ..model.released import read_tensors
-from ..provenance import public_name
+from ..io.files import atomic
+from ..io.provenance import public_name
+from ..loading.released import read_tensors
 from .arguments import TrainingArguments
 from .tally import Tally
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..tables import write_table
+from ..io.tables import write_table
 from .checkpoints import Progress
 
 COLUMNS = 3

@@ -9,8 +9,8 @@ import numpy as np
 from .. import audio
 from ..audio import SAMPLE_RATE
 from ..evaluation.signals import at_peak
+from ..io.tables import read_table
 from ..pretrained import VOICES_FOLDER
-from ..tables import read_table
 from .rows import Clip, Row
 
 DEMO = "demo"

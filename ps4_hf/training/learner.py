@@ -9,11 +9,11 @@ from huggingface_hub.errors import StrictDataclassError
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..extras import require
+from ..backends.precision import running_in
+from ..extraction.extractor import PS4Extractor
+from ..io.extras import require
+from ..io.provenance import location
 from ..model.config import PS4Config
-from ..model.extractor import PS4Extractor
-from ..model.precision import running_in
-from ..provenance import location
 from .arguments import TrainingArguments
 from .batches import Batch, SimulatedBatch
 from .objective import Objective

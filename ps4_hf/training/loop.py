@@ -12,7 +12,7 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 from accelerate.utils import broadcast_object_list, set_seed
 
-from ..provenance import weights_digest
+from ..io.provenance import weights_digest
 from . import card, curves
 from .arguments import TrainingArguments
 from .batches import read_ahead

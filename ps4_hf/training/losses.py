@@ -11,13 +11,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..annotations.timeline import Spans, to_frames
 from ..audio import SAMPLE_RATE
-from ..features import KALDI_FRAME, KALDI_HOP
+from ..model.features import KALDI_FRAME, KALDI_HOP
 from ..model.padding import Lengths, row_lengths
 from ..teachers.dnsmos import Dnsmos
 from ..teachers.speaker import SpeakerEncoder
 from ..teachers.whisper import Whisper
-from ..timeline import Spans, to_frames
 
 Reduction: TypeAlias = Literal["mean", "none"]
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from ..model.precision import has_fast_bfloat16
+from ..backends.precision import has_fast_bfloat16
 from ..teachers.speaker import SpeakerEncoder, default_source
 from ..teachers.whisper import Whisper
 from .arguments import PROXY_LOSSES, TrainingArguments

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 
-from ..model.precision import resolve_precision
+from ..backends.precision import resolve_precision
 from .arguments import TrainingArguments
 from .batches import Batch, SimulatedBatch
 from .learner import Learner

@@ -12,7 +12,7 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 
 import yaml
 
-from ..tables import read_text
+from ..io.tables import read_text
 from .arguments import TrainingArguments
 
 FIELDS = {one.name: one for one in fields(TrainingArguments)}

@@ -9,15 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from .. import audio, timeline
+from .. import audio
+from ..annotations import timeline
+from ..annotations.languages import language_code
+from ..annotations.timeline import Span
 from ..audio import SAMPLE_RATE, Samples
 from ..data import layout
 from ..data.builder import audio_paths, load_dataset
 from ..data.stores import open_store
 from ..evaluation.signals import at_peak
-from ..languages import language_code
-from ..provenance import digest
-from ..timeline import Span
+from ..io.provenance import digest
 from .arguments import SHORTEST_SECONDS, TrainingArguments
 
 VALIDATION_SPLIT = "validation"

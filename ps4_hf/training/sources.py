@@ -10,7 +10,7 @@ from accelerate import Accelerator
 from ..data.acoustics import narrowed
 from ..data.simulation import SimulatedPair, Simulator
 from ..data.speech import find_speech
-from ..provenance import digest
+from ..io.provenance import digest
 from .arguments import PROXY_LOSSES, TrainingArguments
 from .batches import Batch, Schedule, SimulatedBatch
 from .demo import DEMO, demo_rows

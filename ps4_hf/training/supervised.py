@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..measures import si_sdr
+from ..model.measures import si_sdr
 
 # A voice that already stands out by EASY_DB is easy to improve. Past CEILING_DB it would drown out the rest.
 EASY_DB, CEILING_DB = 9.0, 16.0

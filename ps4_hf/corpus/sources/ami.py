@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
-from ...extras import require
-from ...timeline import Turn
+from ...annotations.timeline import Turn
+from ...io.extras import require
 from .recordings import Annotation, Channel, Found, Recording, genders, microphone, walk, with_words
 
 MEETINGS = "corpusResources/meetings.xml"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...annotations.entries import at, entry, seconds
-from ...tables import read_text
+from ...io.tables import read_text
 from .recordings import Annotation, Channel, Found, Recording, genders, microphone, walk
 
 

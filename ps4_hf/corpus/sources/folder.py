@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ... import annotations, audio
 from ...annotations.entries import folded
-from ...tables import MissingColumn
+from ...io.tables import MissingColumn
 from .recordings import Annotation, Channel, Found, Recording, channel_number, genders_in_names, walk, with_words
 
 LOSSLESS = (".wav", ".flac")

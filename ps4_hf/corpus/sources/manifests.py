@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...extras import require
-from ...timeline import Turn
+from ...annotations.timeline import Turn
+from ...io.extras import require
 from .recordings import Annotation, Channel, Found, Recording, channel_number, genders, timed, walk
 
 MANIFEST = re.compile(r".*(recordings|supervisions|cuts).*\.(jsonl|json|ya?ml)(\.gz)?")

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
+from ...annotations.timeline import Turn
 from ...data.layout import RECORDS
-from ...timeline import Turn
 from ..text import clean, count_words
 
 Channel: TypeAlias = int | str | None

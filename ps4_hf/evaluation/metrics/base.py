@@ -9,7 +9,7 @@ import datasets
 import numpy as np
 
 from ... import audio
-from ...extras import require
+from ...io.extras import require
 
 if TYPE_CHECKING:
     import evaluate

@@ -1,0 +1,1 @@
+"""Ways of running the network, on each device and in each precision."""

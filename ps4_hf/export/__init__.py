@@ -1,0 +1,1 @@
+"""A model in other forms: a Hub folder with a card, or ONNX."""

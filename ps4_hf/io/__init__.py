@@ -1,0 +1,1 @@
+"""Files, tables, names, optional imports, and the one way to the Hub."""

@@ -1,0 +1,1 @@
+"""The page of `ps4 serve`."""

@@ -1,0 +1,360 @@
+"""`ps4 corpus build` on folders of recordings."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import fields, replace
+
+import numpy as np
+import pytest
+import soundfile
+import typer
+from support.disks import read_only, room_for
+from support.meetings import (
+    RATE,
+    TURNS,
+    built_rows,
+    conversation,
+    digests,
+    write_annotation,
+    write_audio,
+    write_meeting,
+)
+from typer.testing import CliRunner
+
+from ps4_hf import audio, load_dataset
+from ps4_hf.cli import corpus as command
+from ps4_hf.corpus import NothingBuilt, Rules, build_corpus, cutting
+from ps4_hf.data.checking import check
+from ps4_hf.data.labels import read_overlaps
+from ps4_hf.data.rows import refuse
+
+MIXTURE = "Talks/mixtures/Talks_standup_mixture_20.00_34.00.wav"
+
+
+@pytest.fixture
+def source(tmp_path):
+    write_meeting(tmp_path / "source")
+    return tmp_path / "source"
+
+
+@pytest.fixture
+def build(tmp_path):
+    def run(output="corpus", source=tmp_path / "source", **options):
+        return build_corpus(source, tmp_path / output, **{"format": "folder", "name": "Talks", "workers": 1, **options})
+
+    return run
+
+
+@pytest.fixture
+def cut(monkeypatch):
+    """The names of the recordings that are cut, as opposed to reused."""
+    names, original = [], cutting._Cutter.cut
+    monkeypatch.setattr(
+        cutting._Cutter, "cut", lambda self, found: names.append(self.job.name) or original(self, found)
+    )
+    return names
+
+
+def assert_clip(path, recording, start, end, channel=None):
+    clip, rate = soundfile.read(path)
+    truth = soundfile.read(recording, start=round(start * RATE), stop=round(end * RATE), always_2d=True)[0]
+    truth = truth.mean(1) if channel is None else truth[:, channel]
+    assert rate == RATE and soundfile.info(path).subtype == "PCM_16"
+    np.testing.assert_allclose(clip, 0.95 * truth / np.abs(truth).max(), atol=1e-4)
+
+
+def test_the_layout_rows_and_clips(source, build, tmp_path):
+    report, corpus = build(), tmp_path / "corpus"
+    assert (report.rows, report.mixtures, report.enrollments, report.failures) == (3, 1, 3, [])
+    assert sorted(name for name in digests(corpus) if ".build/" not in name) == [
+        "README.md",
+        "Talks/TRAIN/Talks_meta.csv",
+        "Talks/TRAIN/json/Talks/no_overlap_segments.json",
+        "Talks/TRAIN/json/Talks/overlap_records.json",
+        "Talks/TRAIN/json/Talks/overlap_statistics.json",
+        "Talks/TRAIN/target_activity_segments.jsonl",
+        "Talks/build.json",
+        "Talks/enrolment_speakers/Talks_standup_Ann_0.50_6.50.wav",
+        "Talks/enrolment_speakers/Talks_standup_Ann_13.50_19.50.wav",
+        "Talks/enrolment_speakers/Talks_standup_Bob_7.00_13.00.wav",
+        "Talks/mapping.csv",
+        "Talks/metadata.parquet",
+        MIXTURE,
+    ]
+    bob = load_dataset(corpus, "Talks", split="train", cache_dir=tmp_path / "cache")[2]
+    assert_clip(bob.pop("mixture")["path"], source / "standup.wav", 20, 34)
+    assert_clip(bob.pop("enrollment")["path"], source / "standup.wav", 7, 13)
+    ids = ["Talks_standup_mixture_20.00_34.00", "Talks_standup_Bob_7.00_13.00"]
+    assert list(bob.values()) == [
+        [[2, 14]],
+        *ids,
+        "Talks",
+        "en",
+        2,
+        "Bob",
+        "U",
+        0.8571,
+        0.5714,
+        6,
+        8,
+        14,
+        TURNS[4].text,
+    ]
+    records = read_overlaps(corpus / "Talks/TRAIN/json/Talks/overlap_records.json", "Talks", refuse)
+    assert records(ids[0], "Bob") == [[2, 14]]
+    assert (check(corpus).problems, check(corpus).notes) == ([], [])
+
+
+@pytest.mark.parametrize("suffix", [".stm", ".TextGrid", ".vtt", ".rttm"])
+def test_every_annotation_format(source, build, tmp_path, suffix):
+    build("from-csv")
+    (source / "standup.csv").unlink()
+    write_annotation(source / f"standup.transcript{suffix}")
+    build()
+    untranscribed = {"ground_truth_transcript": ""} if suffix == ".rttm" else {}
+    assert built_rows(tmp_path / "corpus") == [row | untranscribed for row in built_rows(tmp_path / "from-csv")]
+
+
+def test_channels_rates_and_lossy_audio(source, build, tmp_path):
+    recording = write_audio(source / "standup.wav", channels=2)
+    for channel in (None, 1):
+        build(channel=channel, overwrite=True)
+        assert_clip(tmp_path / "corpus" / MIXTURE, recording, 20, 34, channel)
+    with pytest.raises(NothingBuilt) as caught:
+        build(channel=2, overwrite=True)
+    assert "standup.wav: there is no channel 2" in caught.value.report.failures[0]
+    recording.unlink()
+    for name in ("standup.mp3", "standup.flac"):
+        seconds = np.arange(43 * 22050) / 22050
+        soundfile.write(source / name, 0.5 * np.sin(2 * np.pi * (100 + 5 * seconds) * seconds), 22050)
+        build(overwrite=True)
+        clip, truth = soundfile.read(tmp_path / "corpus" / MIXTURE)[0], audio.read(source / name)[20 * RATE : 34 * RATE]
+        assert np.corrcoef(clip, truth)[0, 1] > 0.999
+
+
+def test_silent_clips_are_removed(source, build, tmp_path):
+    samples = soundfile.read(source / "standup.wav")[0]
+    samples[: 13 * RATE] = 0.01  # an offset is no sound
+    soundfile.write(source / "standup.wav", samples, RATE)
+    report = build()
+    assert (
+        report.filters["silent enrollments, removed"] == 2 and report.filters["targets without an enrollment, removed"]
+    )
+    assert [row["enrolment_speakers_utterance"] for row in built_rows(tmp_path / "corpus")] == [
+        "Talks_standup_Ann_13.50_19.50"
+    ]
+    samples[20 * RATE :] = 0
+    soundfile.write(source / "standup.wav", samples, RATE)
+    with pytest.raises(NothingBuilt, match="lower the thresholds") as caught:
+        build("other")
+    assert caught.value.report.filters["silent mixtures, removed"] == 1 and not (tmp_path / "other").exists()
+
+
+def test_awkward_names_stay_text(build, tmp_path):
+    names = {"Ann": "../../Ann Lee", "Bob": "=Bob/R&D"}
+    write_meeting(
+        tmp_path / "source/week 1", "a [b]", [replace(t, speaker=names[t.speaker], text=f"- {t.text}") for t in TURNS]
+    )
+    build()
+    assert {path.parent.name for path in (tmp_path / "corpus").rglob("*.wav")} == {"mixtures", "enrolment_speakers"}
+    assert built_rows(tmp_path / "corpus")[2]["speaker"] == "'=Bob/R&D"
+    loaded = load_dataset(tmp_path / "corpus", split="train", cache_dir=tmp_path / "cache")[2]
+    assert (loaded["speaker"], loaded["segments"]) == (names["Bob"], [[2, 14]])
+    assert loaded["ground_truth_transcript"] == f"- {TURNS[4].text}"
+
+
+def test_one_file_for_many_recordings(build, tmp_path):
+    lines = []
+    for name, turns in [("a", TURNS), ("b", TURNS[1:])]:
+        write_audio(tmp_path / f"source/{name}.wav")
+        lines.append(write_annotation(tmp_path / f"{name}.rttm", turns).read_text())
+    (tmp_path / "source/all.rttm").write_text("".join(lines))
+    report = build()
+    assert (report.rows, report.failures) == (3 + 2, [])
+
+
+def test_files_without_speakers_yield_to_one_with_them(source, build):
+    write_annotation(source / "standup.rttm")
+    (source / "standup.csv").write_text("start,end,text\n0,1,hello\n")
+    (source / "standup.vtt").write_text("WEBVTT\n\n00:00.000 --> 00:01.000\nhello\n")
+    assert build().filters["rows without a transcript, kept"] == 3
+
+
+def test_bad_recordings_are_named_and_the_rest_built(source, tmp_path):
+    write_meeting(source, "typo")
+    (source / "typo.csv").write_text("speaker,start,end\nAnn,1,2\nBob,5,four\n")
+    cut_short = write_meeting(source, "short")
+    cut_short.write_bytes(cut_short.read_bytes()[:50_000])
+    write_audio(source / "bare.wav", 1)
+    write_annotation(source / "orphan.vtt")
+    result = CliRunner().invoke(
+        command.app, [str(source), "--name", "Talks", "-o", str(tmp_path / "c"), "--workers", "1"]
+    )
+    assert result.exit_code == 1 and len(built_rows(tmp_path / "c")) == 3
+    assert "3 rows from 1 mixtures" in result.stdout and "1  stretches with too little overlap" in result.stdout
+    assert [line.removeprefix(f"error: {source}/")[:42] for line in result.stderr.splitlines()] == [
+        "orphan.vtt: there is no recording of this ",
+        "bare.wav: there is no annotation of this n",
+        "short.wav: the file is truncated after 1.6",
+        "typo.csv, line 3: 'four' is not a time: wr",
+    ]
+
+
+def test_every_rule_is_an_option_with_its_true_default():
+    helps = {option.name: option.help for option in typer.main.get_command(command.app).params}
+    for field in fields(Rules):
+        stated = field.default if isinstance(field.default, str) else f"{field.default or 0:g}"
+        assert field.default in (None, True) or f"[default: {stated}]" in helps[field.name]
+        assert field.name in helps
+
+
+def test_workers_give_the_same_bytes_and_a_killed_build_resumes(build, tmp_path, cut):
+    for index in range(6):
+        write_meeting(tmp_path / "source", f"m{index}", conversation(200, seed=index), seconds=200, seed=index)
+    build("alone", validation=2)
+    arguments = [tmp_path / "source", "--name", "Talks", "-o", tmp_path / "corpus", "--workers", "2"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "ps4_hf", "corpus", "build", *arguments], stdout=subprocess.PIPE
+    ) as run:
+        while run.poll() is None and not list(tmp_path.glob("corpus/.Talks.partial/recordings/m*")):
+            time.sleep(0.01)
+        run.kill()
+        run.stdout.read()  # ends once the workers have gone too
+    assert run.returncode == -signal.SIGKILL and not (tmp_path / "corpus/Talks").exists()
+    cut.clear()
+    build(validation=2)
+    assert len(cut) < 6 and digests(tmp_path / "corpus") == digests(tmp_path / "alone")
+
+
+def test_only_new_or_changed_recordings_are_cut(source, build, tmp_path, cut):
+    build()
+    before = digests(tmp_path / "corpus")
+    build()
+    assert cut == ["standup"] and digests(tmp_path / "corpus") == before
+    write_meeting(source, "review", seed=1)
+    assert build().rows == 6 and cut[1:] == ["review"]
+    (tmp_path / "corpus" / MIXTURE).unlink()
+    with soundfile.SoundFile(source / "review.wav", "r+") as file:  # an edit between the fingerprint's samples
+        file.seek(25 * RATE)
+        file.write(np.zeros(10))
+    build()
+    assert cut[2:] == ["review", "standup"] and not check(tmp_path / "corpus").problems
+    assert_clip(tmp_path / "corpus" / MIXTURE.replace("standup", "review"), source / "review.wav", 20, 34)
+
+
+def test_nothing_is_lost_without_overwrite(source, build, tmp_path):
+    build()
+    corpus, table = tmp_path / "corpus", tmp_path / "corpus/Talks/TRAIN/Talks_meta.csv"
+    before = digests(corpus)
+    with pytest.raises(FileExistsError, match="other recordings or rules"):
+        build(rules=Rules(enrollments=1))
+    assert digests(corpus) == before
+    table.write_text(table.read_text().replace("heard", "read"))
+    with pytest.raises(FileExistsError, match=r"Talks_meta\.csv: it was edited"):
+        build()
+    assert build(rules=Rules(enrollments=1), overwrite=True).rows == 2 and len(list(corpus.rglob("*.wav"))) == 3
+    (corpus / "Talks/notes.txt").write_text("mine")
+    with pytest.raises(FileExistsError, match=r"notes\.txt: no build wrote this file"):
+        build(overwrite=True)
+    with pytest.raises(FileExistsError, match="no build wrote it"):
+        build(".", name="source", overwrite=True)
+
+
+def test_a_recording_that_fails_the_second_time_is_named(source, build):
+    write_meeting(source, "review", seed=1)
+    build()
+    (source / "review.csv").write_text("speaker,start,end\nAnn,1,two\n")
+    with pytest.raises(FileExistsError, match=r"one that now fails .*review\.csv, line 2"):
+        build()
+
+
+@pytest.mark.parametrize("room", [100, 1500, 4000, 100_000])
+def test_a_full_disk_leaves_the_earlier_build_whole(source, build, tmp_path, room):
+    build()
+    before = digests(tmp_path / "corpus/Talks")
+    if room > 10_000:  # there is room for the tables, but not for this one's clips
+        write_meeting(source, "review", seed=1)
+    with room_for(room), pytest.raises(OSError, match="corpus"):
+        build()
+    assert digests(tmp_path / "corpus/Talks") == before
+    assert not build().failures and not check(tmp_path / "corpus").problems
+
+
+def test_a_read_only_folder_is_refused_before_any_work(source, build, tmp_path, cut):
+    with read_only(tmp_path), pytest.raises(PermissionError, match="read-only"):
+        build()
+    assert not cut
+
+
+def test_the_command_imports_none_of_the_slow_libraries(source, tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "ps4_hf", "corpus", "build", source, "--language", "English"]
+    done = subprocess.run([*command, "--name", "T", "-o", tmp_path / "c"], capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "pyarrow" in imported and not imported & {"torch", "transformers", "datasets"}
+
+
+def test_subsets_share_a_corpus_even_inside_the_source(source, build):
+    build("source/corpus")
+    assert not build("source/corpus", name="More", language="de").failures
+    card = (source / "corpus/README.md").read_text()
+    assert "config_name: Talks" in card and "config_name: More" in card and "| Total" in card
+
+
+def test_whole_recordings_are_held_out(source, build, tmp_path, cut):
+    for name in "abc":
+        shutil.copy(source / "standup.wav", source / f"{name}.wav")
+        write_annotation(source / f"{name}.csv")
+    assert len(build(validation=0.25).held_out) == 1
+    assert build(hold_out=["b", "c"]).held_out == ["b", "c"] and len(cut) == 4
+    loaded = load_dataset(tmp_path / "corpus", cache_dir=tmp_path / "cache")
+    recordings = {split: {name.split("_")[1] for name in rows["mixture_utterance"]} for split, rows in loaded.items()}
+    assert recordings == {"train": {"a", "standup"}, "validation": {"b", "c"}}
+    assert json.loads((tmp_path / "corpus/Talks/build.json").read_text())["held_out"] == ["b", "c"]
+    assert (check(tmp_path / "corpus").problems, check(tmp_path / "corpus").notes) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"name": "../up"}, "the name '../up'"),
+        ({"name": "all"}, "the name 'all'"),
+        ({"format": "icsi"}, "must be one of ami, aishell4"),
+        ({"format": "chime6"}, "no recordings were found; the corpus has files such as"),
+        ({"language": "Klingon"}, "a code such as"),
+        ({"channel": "left"}, "must be a number"),
+        ({"parts": ["train"]}, "no part 'train'"),
+        ({"validation": 1}, "leaves none to train on"),
+        ({"validation": 1.5}, "a fraction below 1"),
+        ({"hold_out": ["x"]}, "no recording named 'x'"),
+        ({"workers": 0}, "at least 1"),
+    ],
+)
+def test_wrong_requests_write_nothing(source, build, tmp_path, options, message):
+    with pytest.raises((ValueError, OSError), match=message):
+        build(**options)
+    assert not (tmp_path / "corpus").exists()
+
+
+def test_real_excerpts(shared, build, tmp_path):
+    folder = shared / "data/meetings/ami"
+    report = build(source=folder, rules=Rules(min_overlap=1, min_duration=2, min_enrollment=1.5, min_words=2))
+    rows = built_rows(tmp_path / "corpus")
+    assert report.recordings == 13 and not report.failures and len(rows) >= 10
+    assert not check(tmp_path / "corpus").problems
+    for row in rows:
+        _, meeting, _, start, end = row["mixture_utterance"].split("_")
+        assert_clip(
+            tmp_path / f"corpus/Talks/mixtures/{row['mixture_utterance']}.wav",
+            folder / f"{meeting}.flac",
+            float(start),
+            float(end),
+        )
+        words = [line.split("\t") for line in (folder / f"{meeting}.words.tsv").read_text().splitlines()[1:]]
+        said = [
+            w for who, a, b, w in words if who == row["speaker"] and float(start) <= float(a) and float(b) <= float(end)
+        ]
+        assert list(filter(str.isalnum, row["ground_truth_transcript"])) == list(filter(str.isalnum, "".join(said)))
