@@ -1,6 +1,20 @@
 """Annotation files to speaker turns, and back. Nothing here loads torch or `datasets`."""
 
-from .reading import SUFFIXES, NoSpeakers, read_annotation, turns_of
+from .diarization import Diarization, TurnIndex, recording_turns, turns_of
+from .entries import NoSpeakers
+from .names import speakers_named
+from .reading import SUFFIXES, read_annotation
 from .writing import write_rttm, write_srt
 
-__all__ = ["SUFFIXES", "NoSpeakers", "read_annotation", "turns_of", "write_rttm", "write_srt"]
+__all__ = [
+    "SUFFIXES",
+    "Diarization",
+    "NoSpeakers",
+    "TurnIndex",
+    "read_annotation",
+    "recording_turns",
+    "speakers_named",
+    "turns_of",
+    "write_rttm",
+    "write_srt",
+]

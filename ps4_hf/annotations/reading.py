@@ -1,34 +1,44 @@
-"""Choose the reader for an annotation file, and one recording's turns from it."""
+"""Choose the reader for an annotation file."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from .entries import folded
+from ..io.tables import MAX_BYTES
+from .audacity import read_labels
+from .elan import read_eaf
+from .entries import in_order
 from .nist import read_rttm, read_stm
+from .segments import read_segments
+from .subtitles import read_subtitles
 from .table import read_turn_table
 from .textgrid import read_textgrid
 from .timeline import Turn
-from .webvtt import read_webvtt
 
-# Formats that can hold a transcript come first: where a recording has several files, the first is the most useful.
+# Where a recording has several files, the corpus builder takes the first. A new order would change built corpora.
 READERS: dict[str, Callable[[str | os.PathLike[str]], Iterable[Turn]]] = {
     ".stm": read_stm,
     ".textgrid": read_textgrid,
     ".csv": read_turn_table,
     ".tsv": read_turn_table,
-    ".vtt": read_webvtt,
+    ".vtt": read_subtitles,
     ".rttm": read_rttm,
+    ".eaf": read_eaf,
+    ".json": read_segments,
+    ".srt": read_subtitles,
+    ".txt": read_labels,
 }
 SUFFIXES = tuple(READERS)
-
-
-class NoSpeakers(ValueError):
-    """A file does not say who talks, as plain subtitles don't."""
+# Files with these suffixes may hold anything. This is what an annotation among them shows, even a damaged one.
+SIGNS = {
+    ".json": re.compile(rb'"(?:segments|diarization)"\s*:\s*\[|\[\s*\{(?=[^{}]*"start")[^{}]*"speaker"'),
+    ".txt": re.compile(rb"(?:\A\W{0,3}|[\r\n])\d+(?:[.,]\d+)?(?:\t\d+(?:[.,]\d+)?\t|[ \t]+\d+[.,]\d{3,}\s)"),
+}
 
 
 def read_annotation(path: str | os.PathLike[str]) -> list[Turn]:
-    """Every entry of an RTTM, STM, TextGrid, WebVTT, CSV or TSV file, in order of time.
+    """Every entry of an annotation file, in order of time. docs/annotations.md lists the formats.
 
     An entry that names nobody has the speaker "". Entries of no length are kept. Transcripts keep their tags.
 
@@ -37,22 +47,15 @@ def read_annotation(path: str | os.PathLike[str]) -> list[Turn]:
     """
     if (reader := READERS.get(Path(path).suffix.lower())) is None:
         raise ValueError(f"{path}: not an annotation file; its name must end in one of {', '.join(SUFFIXES)}")
-    turns = sorted(reader(path), key=lambda turn: (turn.span, turn.speaker, turn.text or ""))
-    if not any(turn.speaker for turn in turns):
-        raise NoSpeakers(f"{path}: it names no speaker" if turns else f"{path}: there are no speaker turns in it")
-    return turns
+    return in_order(reader(path), os.fspath(path))
 
 
-def turns_of(turns: Sequence[Turn], audio: str | os.PathLike[str], path: str | os.PathLike[str]) -> list[Turn]:
-    """The turns that belong to an audio file, where the annotation at `path` may cover several recordings."""
-    names = {turn.recording for turn in turns if turn.recording}
-    if len(names) <= 1:
-        return list(turns)
-    stem = folded(Path(audio).stem)
-    exact = [name for name in names if stem in (folded(name), folded(Path(name).stem))]
-    # Corpora add the microphone to the recording's name, as in EN2002a.Mix-Headset.wav.
-    matching = exact or [name for name in names if stem.startswith(tuple(folded(name) + mark for mark in "._-"))]
-    if len(matching) != 1:
-        listed = ", ".join(sorted(names)[:5]) + ", ..." * (len(names) > 5)
-        raise ValueError(f"{path}: it covers {len(names)} recordings ({listed}); name {Path(audio).name} after one")
-    return [turn for turn in turns if turn.recording == matching[0]]
+def is_annotation(path: Path) -> bool:
+    """Whether a file that was found in a folder is meant as an annotation, unlike notes.txt or info.json."""
+    suffix = path.suffix.lower()
+    if suffix not in SIGNS:
+        return suffix in READERS
+    if not path.is_file() or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:  # as bytes, since other files need not be text; UTF-16 has zeros between its letters
+        return bool(SIGNS[suffix].search(file.read(MAX_BYTES).replace(b"\0", b"")))

@@ -2,10 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator
 
 from ..io.tables import read_table
-from .entries import at, entry, seconds
+from .entries import at, continued, entry, seconds
 from .timeline import Turn
 
 SPELLINGS = {
@@ -19,14 +18,17 @@ ALIASES = {spelling: name for name, spellings in SPELLINGS.items() for spelling 
 DECIMAL_COMMA = re.compile(r"^(0|\d{4,}),|,(\d\d?|\d{4,})$")
 
 
-def read_turn_table(path: str | os.PathLike[str]) -> Iterator[Turn]:
+def read_turn_table(path: str | os.PathLike[str]) -> list[Turn]:
     table = read_table(path, ("speaker", "start", "end"), ALIASES)
     # On its own, "1,500" is ambiguous. A time such as "0,944" or "12,5" in the same file settles it.
     decimal_comma = any(DECIMAL_COMMA.search(cell) for column in ("start", "end") for cell in table.column(column))
+    entries, recording = [], None
     for line, row in table:
+        recording = row.get("recording") or recording  # merged cells are saved in their first row
         with at(path, line):
             times = (row["start"], row["end"])
             start, end = (
                 seconds(t.replace(".", "").replace(",", ".") if decimal_comma and "," in t else t) for t in times
             )
-            yield entry(start, end, row["speaker"], row.get("text"), row.get("recording") or None)
+            entries.append((entry(start, end, row["speaker"], row.get("text"), recording), row["speaker"]))
+    return continued(entries)

@@ -102,7 +102,7 @@ def build_corpus(
             report.add(outcome[0])
     try:
         if not report.rows:
-            cause = "every recording failed" if not done else "the filters removed everything; lower the thresholds"
+            cause = "every recording failed" if not done else report.why_empty(rules)
             raise NothingBuilt(f"{source}: no rows were built: {cause}", report)
         records = [record for record, _ in done.values()]
         placing.check_replaceable(corpus / name, overwrite)  # again, as cutting may have taken hours

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections import Counter
 from dataclasses import asdict, dataclass
@@ -11,8 +12,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .. import __version__, audio
+from .. import audio
 from ..annotations import timeline
+from ..annotations.names import name_key
 from ..annotations.timeline import Span, Turn
 from ..data import layout
 from ..data.layout import RECORDS
@@ -25,6 +27,8 @@ from .tidy import Tidy, tidy
 
 PEAK = 0.95  # of every clip, as in the release
 SEEKABLE = (".wav", ".flac", ".aif", ".aiff")  # other formats are decoded once, as each span would start over
+FINGERPRINT_VERSION = "0.1.0"  # not the package's: with another, no subset can be resumed or added to
+REVISION = 2  # of a record. The first took any text in brackets for a tag, and unified fewer spellings of a name
 
 Record: TypeAlias = dict[str, Any]
 
@@ -54,12 +58,13 @@ def run(job: Job) -> tuple[Record, Path]:
     folder = job.work / "recordings" / job.name
     held_out = job.earlier / layout.HELD_OUT
     for home, clips in [(folder, folder), (job.earlier, job.earlier), (job.earlier, held_out)]:
-        if (record := _still_valid(home / job.record, fingerprint, recording.audio, clips)) is not None:
+        record = _still_valid(home / job.record, fingerprint, recording.audio, clips)
+        if record is not None and not _is_outdated(record, annotation):
             return record, clips
     shutil.rmtree(folder, ignore_errors=True)
     with atomic(folder) as partial:
         (partial / RECORDS).mkdir(parents=True)
-        record = {"fingerprint": fingerprint, **_Cutter(job, partial).cut(annotation)}
+        record = {"fingerprint": fingerprint, "revision": REVISION, **_Cutter(job, partial).cut(annotation)}
         (partial / job.record).write_text(serialized := json.dumps(record), encoding="utf-8")
     return json.loads(serialized), folder
 
@@ -67,7 +72,7 @@ def run(job: Job) -> tuple[Record, Path]:
 def _fingerprint(job: Job, annotation: Annotation) -> str:
     """Of all that the clips and rows depend on. The audio is sampled; `_still_valid` notices edits in between."""
     turns = [(turn, turn.words) for turn in annotation.turns]
-    settings = __version__, job.subset, job.language, job.rules, job.recording.language, job.recording.channel
+    settings = FINGERPRINT_VERSION, job.subset, job.language, job.rules, job.recording.language, job.recording.channel
     size = job.recording.audio.stat().st_size
     digest = hashlib.sha256(repr((settings, turns, annotation.genders, size)).encode())
     with job.recording.audio.open("rb") as file:
@@ -87,6 +92,15 @@ def _still_valid(path: Path, fingerprint: str, source: Path, clips: Path) -> Rec
     return record if intact else None
 
 
+def _is_outdated(record: Record, annotation: Annotation) -> bool:
+    """Whether the record is of an earlier revision, which may have given this annotation other rows."""
+    if record.get("revision") == REVISION:
+        return False
+    names = {turn.speaker for turn in annotation.turns}
+    untagged = (text.TAG.sub("", turn.text or "") for turn in annotation.turns)
+    return len(set(map(name_key, names))) < len(names) or any(re.search(r"[<\[{]", words) for words in untagged)
+
+
 class _Cutter:
     def __init__(self, job: Job, folder: Path) -> None:
         self.job, self.rules, self.folder = job, job.rules, folder
@@ -104,7 +118,7 @@ class _Cutter:
         seconds = audio.duration(self.source)
         audio.read(self.source, end=0.1, channel=self.channel)  # a wrong channel is an error even with nothing to cut
         try:
-            tidied = tidy(annotation.turns, seconds, self.rules, repairs)
+            tidied = tidy(annotation.turns, seconds, self.rules, repairs, self.job.recording.audio.name)
             language = self.job.language or self._language(tidied)
         except ValueError as error:
             raise ValueError(f"{annotation.path}: {error}") from error

@@ -8,7 +8,15 @@ from ..annotations.languages import language_code
 
 HAN, KANA = "\u3400-\u9fff\uf900-\ufaff", "\u3040-\u30ff"
 UNSPACED = f"{HAN}{KANA}\u0e00-\u0eff"  # with Thai and Lao: scripts that put no spaces between words
-TAG = re.compile(r"\[[^\[\]]*\]|<[^<>]*>|\{[^{}]*\}|【[^【】]*】")
+TAG = re.compile(
+    r"""
+      \[(?![\d\s.,]+\])[^\[\]]*\] | \{(?![\d\s.,]+\})[^{}]*\} | 【[^【】]*】  # [noise], but not [1, 2]
+    | <(?!/?[A-Za-z]>)/?[^\W\d][\w/-]*>                                 # <sil>, but not <b>
+    | <[^\w\s<>=]+>                                                     # AISHELL-4's <%>
+    | (?<![A-Za-z\d])<[^\W\d][\w :.-]+\w>(?![A-Za-z\d])                 # <door slams>, but not x<y and y>z
+    """,
+    re.VERBOSE,
+)
 UNCLEAR_SPEECH = re.compile(r"inaudible|unintelligible|crosstalk|\bunk|foreign", re.IGNORECASE)
 
 

@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..annotations import timeline
+from ..annotations.diarization import check_fit
+from ..annotations.names import unify_speakers
 from ..annotations.timeline import Span, Turn
 from . import text
 from .rules import Rules
@@ -25,17 +26,16 @@ class Tidy:
     other_sounds: list[Turn]  # noises, and voices without a speaker: they only rule out enrollments
 
 
-def tidy(entries: Sequence[Turn], seconds: float, rules: Rules, repairs: Counter[str]) -> Tidy:
+def tidy(
+    entries: Sequence[Turn], seconds: float, rules: Rules, repairs: Counter[str], recording: str = "the audio"
+) -> Tidy:
+    check_fit(entries, recording, seconds)
     limit = math.floor(seconds * 100 + 1e-6) / 100
-    late = sum(entry.start >= limit for entry in entries)
-    if late > max(2, len(entries) / 2):
-        raise ValueError(
-            f"{late} of its {len(entries)} turns start after the audio's end at {limit:g} s; "
-            "is it this recording's annotation, with times in seconds?"
-        )
     transcribed = sum(bool(entry.text) for entry in entries) > len(entries) / 2
     turns, other_sounds, seen = [], [], set()
-    for entry in _one_spelling(entries, repairs):
+    for written, entry in zip(entries, unify_speakers(entries), strict=True):
+        if entry.speaker != written.speaker:
+            repairs["names in another letter case, unified"] += 1
         turn = _on_grid(entry)
         if turn.start >= limit:
             repairs["turns after the end of the audio, dropped"] += 1
@@ -60,20 +60,6 @@ def tidy(entries: Sequence[Turn], seconds: float, rules: Rules, repairs: Counter
             turns.append(_in_pieces(turn if known else replace(turn, text=None, words=()), limit))
         seen.add(turn)
     return Tidy(_joined(turns, rules.join_gap, repairs), other_sounds)
-
-
-def _one_spelling(entries: Sequence[Turn], repairs: Counter[str]) -> Iterable[Turn]:
-    """ "ann" and "Ann" are one person, unless they ever talk at once."""
-    alike: dict[str, list[Turn]] = {}
-    for entry in entries:
-        alike.setdefault(entry.speaker.casefold(), []).append(entry)
-    for turns in alike.values():
-        spellings = Counter(turn.speaker for turn in turns)
-        if len(spellings) > 1 and not timeline.overlap(turns):
-            usual, count = spellings.most_common(1)[0]
-            repairs["names in another letter case, unified"] += len(turns) - count
-            turns = [replace(turn, speaker=usual) for turn in turns]
-        yield from turns
 
 
 def _on_grid(turn: Turn) -> Turn:

@@ -14,7 +14,7 @@ def read(tmp_path, name, text):
     return read_annotation(tmp_path / name)
 
 
-@pytest.mark.parametrize("suffix", [".rttm", ".stm", ".TextGrid", ".vtt", ".CSV"])
+@pytest.mark.parametrize("suffix", [".rttm", ".stm", ".TextGrid", ".vtt", ".CSV", ".srt", ".json", ".txt"])
 @pytest.mark.parametrize(("encoding", "end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r")])
 def test_every_format_gives_the_same_turns(tmp_path, suffix, encoding, end):
     path = write_annotation(tmp_path / f"a{suffix}")
@@ -46,6 +46,34 @@ def test_rttm_as_tools_write_it(tmp_path):
     assert read(tmp_path, "a.rttm", "\n".join(lines)) == expected
 
 
+def test_names_with_spaces_shift_no_field(tmp_path):
+    lines = ["SPEAKER call 2024 05 a 1 0.5 2 <NA> <NA> Speaker 1 <NA>", "SPEAKER b c 1 3 1 <NA> <NA> Speaker 2 <NA>"]
+    turns = read(tmp_path, "a.rttm", "\n".join(lines))
+    assert turns == [Turn(0.5, 2.5, "Speaker 1"), Turn(3, 4, "Speaker 2")]
+    assert [turn.recording for turn in turns] == ["call 2024 05 a", "b c"]
+    assert read(tmp_path, "a.stm", "a 1 Ann 0 5 20 people\na 1 Ann 6 7 came")[0] == Turn(0, 5, "Ann", "20 people")
+
+
+@pytest.mark.parametrize(
+    ("rows", "speakers"),
+    [
+        (["Ann,0,1,so", ",1,2,we are late", ",2,3,again", "Bob,3,4,ok", ",4,5,fine"], "Ann Ann Ann Bob Bob"),
+        ([",0,1,who", "Ann,1,2,so", ",2,3,[noise]", ",3,4,yes"], "? Ann ? Ann"),
+        (["Ann,0,1,so", "<NA>,1,2,who", ",2,3,else"], "Ann ? ?"),
+        (["Ann,0,5,so", ",1,2,mm"], "Ann ?"),
+        (["Ann,0,1,so", "Ann,1,2,we", "Ann,2,3,go", ",3,4,who"], "Ann Ann Ann ?"),
+    ],
+)
+def test_a_name_given_only_when_the_speaker_changes(tmp_path, rows, speakers):
+    turns = read(tmp_path, "a.csv", "\n".join(["speaker,start,end,text", *rows]))
+    assert [turn.speaker or "?" for turn in turns] == speakers.split()
+
+
+def test_a_recording_given_only_when_it_changes(tmp_path):
+    turns = read(tmp_path, "a.csv", "file,speaker,start,end\na,Ann,0,1\n,Bob,1,2\nb,,2,3\n,Eve,3,4")
+    assert [(turn.recording, turn.speaker) for turn in turns] == [("a", "Ann"), ("a", "Bob"), ("b", ""), ("b", "Eve")]
+
+
 def test_stm_labels_and_gaps(tmp_path):
     text = "a 1 Ann 0 1 <o,f0,female> hi <sil>\na 1 inter_segment_gap 1 2\na 1 x 2 3 ignore_time_segment_in_scoring\n"
     assert [(turn.speaker, turn.end) for turn in read(tmp_path, "a.stm", text)] == [("Ann", 1), ("", 3)]
@@ -65,7 +93,10 @@ def test_webvtt_from_zoom_and_teams(tmp_path):
     zoom = (
         "WEBVTT\n\n1\n00:00:01.000 --> 00:00:02.500\nAnn Lee: At 10:30: yes\nreally\n\n2\n00:03.000 --> 00:04.000\nhm\n"
     )
-    assert read(tmp_path, "a.vtt", zoom) == [Turn(1, 2.5, "Ann Lee", "At 10:30: yes really"), Turn(3, 4, "", "hm")]
+    assert read(tmp_path, "a.vtt", zoom) == [
+        Turn(1, 2.5, "Ann Lee", "At 10:30: yes really"),
+        Turn(3, 4, "Ann Lee", "hm"),
+    ]
     teams = (
         "WEBVTT\n\nNOTE x\n\nid/1-0\n0:0:1.0 --> 0:0:2.0 line:0\n<v.loud Lee, Ann>Note: <b>R&amp;D</b></v>\n<v Bob>ok\n"
     )
@@ -105,6 +136,21 @@ def test_table_times(tmp_path):
         ("a.TextGrid", "hello", "not a TextGrid"),
         ("a.TextGrid", GRID + '1\n"IntervalTier" "A" 0 9 2\n0 1 "a"', "line 9: the TextGrid is cut short"),
         ("a.TextGrid", GRID + '1\n"IntervalTier" "A" 0 9 1\n0 1 "a"\n1 2 "b"', "more intervals or tiers follow"),
+        ("a.rttm", "SPEAKER a 1 0 1 <NA> Ann <NA> <NA>", "line 1: expected SPEAKER"),
+        ("a.stm", "a 1 Speaker 1 1.5 2.5 hi\na 1 Speaker 2 3 5 hi", "line 1: is the speaker 'Speaker' or 'Speaker 1'"),
+        ("a.stm", "team call 1 2 0.0 1.5 hi", "line 1: is the speaker"),
+        ("a.srt", "1\n00:00:01,000 -> 00:00:02,000\nAnn: hi", "line 2: expected start --> end"),
+        ("a.srt", "1\n00:00:01,000 --> 00:00:02,000\nAnn: hi\n\n2\nBob: hi\n", "line 5: expected start --> end"),
+        ("a.txt", "0.5\t1.5\tAnn\n2.5\tBob", "line 2: 'Bob' is not a time"),
+        ("a.txt", "0.5\t0.5\tIntro", "no region labels"),
+        ("a.txt", "Buy milk", "line 1: expected start, end and speaker"),
+        ("a.json", '{"segments": [\n{"start"', "line 2: not valid JSON"),
+        ("a.json", '{"diarization": [{"start": 0, "speaker": "A"}]}', 'segment 1: expected "start", "end"'),
+        ("a.json", '[{"start": NaN, "end": 1, "speaker": "A"}]', "segment 1: 'nan' is not a time"),
+        ("a.json", '{"segments": [{"start": 0, "end": 1, "text": "hi"}]}', "--diarize"),
+        ("a.json", '{"title": "x"}', 'no "segments"'),
+        ("a.eaf", "<ANNOTATION_DOCUMENT>\n<TIER", "line 2: not valid XML"),
+        ("a.eaf", "<ANNOTATION_DOCUMENT/>", "no speaker turns"),
         ("a.docx", "", "not an annotation file"),
     ],
 )

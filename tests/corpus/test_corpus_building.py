@@ -109,7 +109,7 @@ def test_the_layout_rows_and_clips(source, build, tmp_path):
     assert (check(corpus).problems, check(corpus).notes) == ([], [])
 
 
-@pytest.mark.parametrize("suffix", [".stm", ".TextGrid", ".vtt", ".rttm"])
+@pytest.mark.parametrize("suffix", [".stm", ".TextGrid", ".vtt", ".rttm", ".srt", ".json", ".txt"])
 def test_every_annotation_format(source, build, tmp_path, suffix):
     build("from-csv")
     (source / "standup.csv").unlink()
@@ -149,7 +149,7 @@ def test_silent_clips_are_removed(source, build, tmp_path):
     ]
     samples[20 * RATE :] = 0
     soundfile.write(source / "standup.wav", samples, RATE)
-    with pytest.raises(NothingBuilt, match="lower the thresholds") as caught:
+    with pytest.raises(NothingBuilt, match="lower --silence-db from -70") as caught:
         build("other")
     assert caught.value.report.filters["silent mixtures, removed"] == 1 and not (tmp_path / "other").exists()
 
@@ -182,6 +182,73 @@ def test_files_without_speakers_yield_to_one_with_them(source, build):
     (source / "standup.csv").write_text("start,end,text\n0,1,hello\n")
     (source / "standup.vtt").write_text("WEBVTT\n\n00:00.000 --> 00:01.000\nhello\n")
     assert build().filters["rows without a transcript, kept"] == 3
+
+
+def test_stray_files_are_no_failures(source, build):
+    (source / "standup.csv").unlink()
+    write_annotation(source / "standup.labels.txt")
+    for name in ("notes.txt", "standup.txt"):
+        (source / name).write_bytes("Caf\xe9 at 10\n10 20 chairs\n".encode("latin-1"))
+    (source / "info.json").write_text('{"speaker": "Ann", "start": "Monday"}')
+    (source / "standup.info.json").write_text("{not even JSON")
+    (source / "standup.json").write_text('{"segments": [{"start": 0, "end": 1, "text": "hello"}]}')
+    (source / "trailer.srt").write_text("1\n00:00:00,000 --> 00:00:01,000\nhello\n")
+    report = build()
+    assert (report.rows, report.failures) == (3, [])
+
+
+@pytest.mark.parametrize("suffix", [".json", ".srt", ".txt"])
+def test_a_damaged_annotation_is_not_passed_over(source, build, suffix):
+    write_meeting(source, "review", suffix=".txt")
+    damaged = write_annotation(source / f"review{suffix}")
+    damaged.write_text(damaged.read_text().replace("13", "1x3", 1))
+    (failure,) = build().failures
+    assert failure.startswith(f"{damaged}, line ")
+
+
+def test_signs_in_a_transcript_stay(build, tmp_path):
+    said = "we sold 5 < 7 boxes and then 9 > 8 of them"
+    write_meeting(tmp_path / "source", turns=[replace(turn, text=f"{said} <sil>") for turn in TURNS])
+    build()
+    assert {row["ground_truth_transcript"] for row in built_rows(tmp_path / "corpus")} == {said}
+
+
+def test_records_of_the_first_revision_are_reused_unless_their_text_was_lost(source, build, tmp_path, cut):
+    write_meeting(source, "signs", [replace(turn, text=f"{turn.text} 5 < 7 > 6") for turn in TURNS])
+    build()
+    for name in ("standup", "signs"):
+        path = tmp_path / f"corpus/Talks/.build/{name}.json"
+        record = json.loads(path.read_text())
+        del record["revision"]
+        path.write_text(json.dumps(record))
+    cut.clear()
+    assert build().rows == 6 and cut == ["signs"]
+
+
+@pytest.mark.parametrize(
+    ("rules", "remedy"),
+    [
+        ({"min_overlap": 9}, "lower --min-overlap from 9"),
+        ({"min_duration": 20}, "lower --min-duration from 20"),
+        ({"max_run": 10}, "raise --max-run from 10"),
+        ({"max_duration": 6}, "raise --max-duration from 6"),
+        ({"min_speaker_ratio": 0.9}, "lower --min-speaker-ratio from 0.9"),
+        ({"min_enrollment": 20}, "lower --min-enrollment from 20"),
+        ({"min_words": 50}, "lower --min-words from 50"),
+        ({"silence_db": -3}, "lower --silence-db from -3"),
+        ({"rule": "overlaps"}, "add word times or --no-transcripts"),
+    ],
+)
+def test_the_flag_that_removed_every_row_is_named(source, build, rules, remedy):
+    with pytest.raises(NothingBuilt, match=remedy) as caught:
+        build(rules=Rules(**rules))
+    assert "max_duration" in rules or str(caught.value).count(" --") == 1
+
+
+def test_no_flag_is_blamed_where_nobody_overlaps(build, tmp_path):
+    write_meeting(tmp_path / "source", turns=TURNS[:4])
+    with pytest.raises(NothingBuilt, match="no two speakers' turns overlap"):
+        build()
 
 
 def test_bad_recordings_are_named_and_the_rest_built(source, tmp_path):

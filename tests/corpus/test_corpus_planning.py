@@ -197,6 +197,13 @@ def test_join_gap_makes_turns_of_words():
     assert plan(words, join_gap=0.05)[0] == plan(conversation(300, seed=1))[0] != []
 
 
+@pytest.mark.parametrize(
+    "said", ["5 < 7 and 9 > 8", "5<7 and 9>8", "if x<y and y>z", "a <b> or </b>", "to <ann@example.org>", "in [0, 1]"]
+)
+def test_what_is_no_tag_stays(said):
+    assert text.clean(f"<SPOKEN_NOISE> {said} <door slams> <$> <笑> [*]") == said
+
+
 def test_text():
     assert text.clean("[laughs] So <unk> R&D {breath} it is.") == "So R&D it is."
     assert (

@@ -93,6 +93,16 @@ def write_annotation(path, turns=TURNS):
             "WEBVTT",
             *(f"\n{clock(t.start)} --> {clock(t.end)}\n<v {t.speaker}>{t.text}</v>" for t in turns),
         ],
+        ".srt": lambda: [
+            f"{n}\n{clock(t.start)} --> {clock(t.end)}".replace(".", ",") + f"\n{t.speaker}: {t.text}\n"
+            for n, t in enumerate(turns, 1)
+        ],
+        ".txt": lambda: [f"{t.start:.6f}\t{t.end:.6f}\t{t.speaker}: {t.text}" for t in turns],
+        ".json": lambda: [
+            json.dumps(
+                {"segments": [{"start": t.start, "end": t.end, "text": t.text, "speaker": t.speaker} for t in turns]}
+            )
+        ],
         ".textgrid": lambda: textgrid(turns),
     }[suffix]()
     path.write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -1,13 +1,11 @@
 """CHiME-6 and DiPCo: a JSON transcript for each session, and a file for each microphone."""
 
-import json
 import re
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...annotations.entries import at, entry, seconds
-from ...io.tables import read_text
+from ...annotations.entries import at, entry, read_json, seconds
 from .recordings import Annotation, Channel, Found, Recording, genders, microphone, walk
 
 
@@ -36,11 +34,7 @@ def find(source: Path, channel: Channel) -> Found:
 
 
 def annotate(path: Path, device: str) -> Annotation:
-    source = read_text(path)
-    try:
-        utterances = json.loads(source)
-    except json.JSONDecodeError as error:
-        raise ValueError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from error
+    utterances = read_json(path)
     if not isinstance(utterances, list) or not all(isinstance(utterance, dict) for utterance in utterances):
         raise ValueError(f"{path}: expected a list of utterances")
     turns, stated = [], {}

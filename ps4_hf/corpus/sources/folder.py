@@ -1,11 +1,13 @@
 """A folder of recordings, each beside an annotation of the same name."""
 
+import unicodedata
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from ... import annotations, audio
-from ...annotations.entries import folded
+from ...annotations.names import name_key
+from ...annotations.reading import is_annotation
 from ...io.tables import MissingColumn
 from .recordings import Annotation, Channel, Found, Recording, channel_number, genders_in_names, walk, with_words
 
@@ -27,8 +29,8 @@ def find(source: Path, channel: Channel) -> Found:
 def _match(source: Path, paths: list[Path], channel: int | None, found: Found) -> None:
     sounds: dict[str, Path] = {}
     for path in sorted(paths, key=lambda path: path.suffix.lower() not in LOSSLESS):
-        if path.suffix.lower() in audio.SUFFIXES and sounds.setdefault(folded(path.stem), path) != path:
-            found.notes.append(f"{path.name} is left out, as {sounds[folded(path.stem)].name} has its name.")
+        if path.suffix.lower() in audio.SUFFIXES and sounds.setdefault(_folded(path.stem), path) != path:
+            found.notes.append(f"{path.name} is left out, as {sounds[_folded(path.stem)].name} has its name.")
 
     # An annotation goes to the recording with the longest name that its own starts with: a.transcript.vtt to a.m4a.
     # Failing that it goes to those that start with its name: a.rttm to a.Mix-Headset.wav.
@@ -38,15 +40,15 @@ def _match(source: Path, paths: list[Path], channel: int | None, found: Found) -
         for start in _starts(stem):
             by_start.setdefault(start, []).append(stem)
     spare = []
-    for path in (path for path in paths if path.suffix.lower() in annotations.SUFFIXES):
-        starts = _starts(folded(path.stem))
+    for path in filter(is_annotation, paths):
+        starts = _starts(_folded(path.stem))
         owners = [start for start in starts if start in sounds][:1] or by_start.get(starts[0], [])
         for stem in owners:
             labelled.setdefault(stem, []).append(path)
         if not owners and path.suffix.lower() not in TABLES:
             spare.append(path)
     for path in spare:
-        if not _share(path, sounds, labelled):
+        if not _share(path, sounds, labelled) and not _names_nobody(path):
             found.failures.append(f"{path}: there is no recording of this name beside it")
 
     for stem, path in sounds.items():
@@ -57,6 +59,11 @@ def _match(source: Path, paths: list[Path], channel: int | None, found: Found) -
         words = ranked.pop() if len(ranked) > 1 and _has_words(ranked[-1]) else None
         name = "_".join([*path.parent.relative_to(source).parts, path.stem])
         found.recordings.append(Recording(name, path, channel, partial(_first_usable, ranked, path, words)))
+
+
+def _folded(name: str) -> str:
+    """A file's name, whatever its case and Unicode form."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _starts(stem: str) -> list[str]:
@@ -78,7 +85,8 @@ def _share(path: Path, sounds: dict[str, Path], labelled: dict[str, list[Path]])
     if path.suffix.lower() not in SHARED:
         return False
     try:
-        named = {folded(str(turn.recording)) for turn in annotations.read_annotation(path)} & set(sounds)
+        covered = {name_key(str(name)) for name in _index(path).recordings}
+        named = {stem for stem in sounds if name_key(stem) in covered}
     except ValueError:
         named = set(sounds) - set(labelled)  # each of them then fails with the file's own error
     for stem in named:
@@ -86,16 +94,38 @@ def _share(path: Path, sounds: dict[str, Path], labelled: dict[str, list[Path]])
     return bool(named)
 
 
+def _names_nobody(path: Path) -> bool:
+    """True of plain subtitles, which no recording misses."""
+    try:
+        annotations.read_annotation(path)
+    except (ValueError, OSError) as error:
+        return isinstance(error, annotations.NoSpeakers)
+    return False
+
+
 def _first_usable(paths: list[Path], sound: Path, words: Path | None) -> Annotation:
     """A recognizer's subtitles often lie beside a diarizer's RTTM. A malformed file is never passed over."""
-    for path in paths[:-1]:
+    for path in paths:
         with suppress(annotations.NoSpeakers, MissingColumn):
             return annotate(path, sound, words)
-    return annotate(paths[-1], sound, words)
+    return annotate(paths[0], sound, words)  # none will do, and the likeliest says why
 
 
 def annotate(path: Path, sound: Path, words: Path | None = None) -> Annotation:
-    turns = annotations.turns_of(annotations.read_annotation(path), sound, path)
+    turns = _index(path).entries(sound)
     if words:
-        turns = with_words(turns, annotations.turns_of(annotations.read_annotation(words), sound, words))
+        turns = with_words(turns, _index(words).entries(sound))
     return Annotation(path, turns, genders_in_names(turns))
+
+
+def _index(path: Path) -> annotations.TurnIndex:
+    """A file that may cover thousands of recordings is parsed once in each process, until it changes."""
+    if path.suffix.lower() not in SHARED:
+        return annotations.TurnIndex(path)
+    status = path.stat()
+    return _shared_index(path, (status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=4)
+def _shared_index(path: Path, version: tuple[int, ...]) -> annotations.TurnIndex:
+    return annotations.TurnIndex(path)
