@@ -5,9 +5,10 @@ import re
 
 from ..io.tables import read_text
 from .entries import SOUNDS, NoSpeakers, at, continued, entry, seconds
+from .names import looks_like_a_name
 from .timeline import Turn
 
-NAME_WORDS = 4  # a longer label is text
+NAME_WORDS = 4  # a longer label is text, unless it is capitalised throughout
 
 
 def read_labels(path: str | os.PathLike[str]) -> list[Turn]:
@@ -30,7 +31,8 @@ def read_labels(path: str | os.PathLike[str]) -> list[Turn]:
 
 def _name_and_text(label: str) -> tuple[str, str | None]:
     name, *text = re.split(r":(?:\s|$)|：|\t", label, maxsplit=1)
-    is_sentence = len(name.split()) > NAME_WORDS or re.search(r"(?:\w{3}\.|[?!。？！])$", name)
+    is_long = len(name.split()) > NAME_WORDS and not looks_like_a_name(name)
+    is_sentence = is_long or re.search(r"(?:\w{3}\.|[?!。？！])$", name)
     if is_sentence or SOUNDS.fullmatch(label):
         return "", label
     return name, text[0] if text else None

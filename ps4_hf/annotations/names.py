@@ -1,5 +1,6 @@
-"""When two spellings are one name."""
+"""Speakers' names: what looks like one, and when two spellings are the same."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -9,11 +10,18 @@ from . import timeline
 from .timeline import Turn
 
 EDGE_SECONDS = 0.5  # by which one person's consecutive turns may overlap
+PARTICLES = frozenset("al bin da de del della den der di dos du el la le ten ter van von y".split())  # noqa: SIM905
 
 
 def name_key(name: str) -> str:
     """What two spellings of a name share, whatever their case, their Unicode form, or underscores for spaces."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def looks_like_a_name(label: str) -> bool:
+    """True of "Bob (he/him)" and "Ann van Dam". False of "One thing"."""
+    words = re.sub(r"\(.*\)", "", label).split()
+    return not any(word.islower() and word not in PARTICLES for word in words) and not re.search("[，。？！?!]", label)
 
 
 def unify_speakers(turns: Sequence[Turn]) -> list[Turn]:

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 from ..io.tables import read_text
 from .entries import NOBODY, SOUNDS, at, continued, entry, names_every_entry, seconds
-from .names import name_key
+from .names import looks_like_a_name, name_key
 from .timeline import Span, Turn
 
 TIMING = re.compile(r"\s*-?\d[\d:.,]*\s*-->|[^>]*-->\s*\d+:\d")
@@ -28,7 +28,6 @@ WEBEX_IDENTIFIER = re.compile(r'\d+ "(.*)"(?: \(\d+\))?')
 MEET_NAME = re.compile(r"^(?:-\s*\n)?[ \t]*\(((?:[^()\n]|\([^()\n]*\))*)\)[ \t]*$", re.MULTILINE)
 # A mark for a new speaker, a label, both or neither; then the text.
 LINE = re.compile(r"(>>+ ?|- ?(?!\d))?(?:(?:\[([^\]]{1,60})\]|([^:：]{1,60}))(?::(?:\s|$)|：))?(.*)")
-PARTICLES = frozenset("al bin da de del della den der di dos du el la le ten ter van von y".split())  # noqa: SIM905
 
 Voices: TypeAlias = list[tuple[str, str]]  # a cue's names, as `continued` takes them, each with its text
 
@@ -130,12 +129,6 @@ def _lines(cue: Cue) -> list[Line]:
     return lines
 
 
-def _looks_like_a_name(label: str) -> bool:
-    """True of "Bob (he/him)" and "Ann van Dam". False of "One thing"."""
-    words = re.sub(r"\(.*\)", "", label).split()
-    return not any(word.islower() and word not in PARTICLES for word in words) and not re.search("[，。？！?!]", label)
-
-
 def _labelled_voices(path: str | os.PathLike[str], cues: list[list[Line]]) -> list[Voices]:
     openers = [lines[0] for lines in cues if lines and not SOUNDS.fullmatch(lines[0].whole)]
     labels = [line.label for line in openers]
@@ -147,7 +140,7 @@ def _labelled_voices(path: str | os.PathLike[str], cues: list[list[Line]]) -> li
         if always_named
         or line.bracketed
         or uses[name_key(line.label)] > 1
-        or _looks_like_a_name(line.label)
+        or looks_like_a_name(line.label)
         or (" " not in line.label and line.label.isascii())
     }
     # Plain subtitles have the odd colon too. Those with names start with one, or have them throughout.
@@ -177,7 +170,7 @@ def _is_new_name(line: Line, before: Line | None, all_labelled: bool) -> bool:
     if before is None:
         if not all_labelled:
             return False
-    elif not (line.bracketed or _looks_like_a_name(line.label)):
+    elif not (line.bracketed or looks_like_a_name(line.label)):
         return False
     elif line.bracketed or line.marked or before.whole.endswith(tuple(".?!…。？！")):
         return True

@@ -6,26 +6,20 @@ from dataclasses import asdict, dataclass, field
 from .cutting import Record
 from .rules import Rules
 
-# The filters in the stages that a row passes, each with what lets more through.
-STAGES = [
-    {
-        "stretches with too little overlap": "lower --min-overlap from {min_overlap:g}",
-        "stretches too short": "lower --min-duration from {min_duration:g}",
-        "stretches too long": "raise --max-run from {max_run:g}",
-    },
-    {
-        "stretches too long with no usable part": "raise --max-duration from {max_duration:g}, add --no-transcripts "
-        "so that turns can be cut, or lower --min-words, --min-speaker-ratio or --min-enrollment",
-    },
-    {
-        "targets who talk too little": "lower --min-speaker-ratio from {min_speaker_ratio:g}",
-        "targets without an enrollment": "lower --min-enrollment from {min_enrollment:g}",
-        "targets cut inside an utterance": "add word times or --no-transcripts",
-        "targets with too few words": "lower --min-words from {min_words}",
-    },
-    {"pairs whose enrollment lies in the mixture": "lower --min-enrollment from {min_enrollment:g}"},
-    {"silent mixtures": "lower --silence-db from {silence_db:g}"},
-]
+# The filters in the order in which a row passes them, each with what lets more through.
+REMEDIES = {
+    "stretches with too little overlap": "lower --min-overlap from {min_overlap:g}",
+    "stretches too short": "lower --min-duration from {min_duration:g}",
+    "stretches too long": "raise --max-run from {max_run:g}",
+    "stretches too long with no usable part": "raise --max-duration from {max_duration:g}, add --no-transcripts so "
+    "that turns can be cut, or lower --min-words, --min-speaker-ratio or --min-enrollment",
+    "targets who talk too little": "lower --min-speaker-ratio from {min_speaker_ratio:g}",
+    "targets without an enrollment": "lower --min-enrollment from {min_enrollment:g}",
+    "targets cut inside an utterance": "add word times or --no-transcripts",
+    "targets with too few words": "lower --min-words from {min_words}",
+    "pairs whose enrollment lies in the mixture": "lower --min-enrollment from {min_enrollment:g}",
+    "silent mixtures": "lower --silence-db from {silence_db:g}",
+}
 
 
 @dataclass
@@ -57,19 +51,13 @@ class Report:
         self.filters += Counter(["recordings that gave no mixture"] * (not pairs))
 
     def why_empty(self, rules: Rules) -> str:
-        """The filters that removed the last candidates for a row, and the flags that set them."""
-        removed = {what.removesuffix(", removed"): count for what, count in self.filters.items() if count}
-        stage = next((stage for stage in reversed(STAGES) if stage.keys() & removed), None)
-        if stage is None:
-            return (
-                "no two speakers' turns overlap, so there is no mixture; use annotations that mark overlapping speech"
-            )
-        remedies = {what: remedy for what, remedy in stage.items() if what in removed}
-        if "silent enrollments" in removed and "targets without an enrollment" in remedies:
-            remedies["targets without an enrollment"] = STAGES[-1]["silent mixtures"]
-        ranked = sorted(remedies, key=removed.__getitem__, reverse=True)
-        causes = [f"{what} ({removed[what]:,}): {remedies[what].format(**asdict(rules))}" for what in ranked]
-        return f"the last to be removed were {'; and '.join(causes)}"
+        """The filter that removed the last candidates for a row, and the flag that sets it."""
+        last = next((what for what in reversed(REMEDIES) if self.filters[f"{what}, removed"]), None)
+        if last is None:
+            return "no two speakers' turns overlap, so there is no mixture; use annotations that mark overlaps"
+        silent = last == "targets without an enrollment" and self.filters["silent enrollments, removed"]
+        remedy = REMEDIES["silent mixtures" if silent else last]
+        return f"the last candidates were removed as {last}; {remedy.format(**asdict(rules))}"
 
     def __str__(self) -> str:
         languages = ", ".join(self.languages) or "unknown"
