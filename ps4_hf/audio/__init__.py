@@ -1,7 +1,20 @@
 """Audio in and out. Inside the package, audio is float32, mono, at `SAMPLE_RATE`."""
 
-from .decoding import Source, name_of
-from .reading import MAX_SECONDS, SAMPLE_RATE, SUFFIXES, Info, Samples, duration, find, info, read, stream
+from .decoding import Source, Track, name_of
+from .folders import SUFFIXES, LeftOut, Listing, find, scan
+from .reading import (
+    MAX_SECONDS,
+    SAMPLE_RATE,
+    Info,
+    Samples,
+    channel_weights,
+    clock,
+    duration,
+    info,
+    read,
+    stream,
+    stream_channels,
+)
 from .writing import format_for, write, writer
 
 __all__ = [
@@ -9,15 +22,22 @@ __all__ = [
     "SAMPLE_RATE",
     "SUFFIXES",
     "Info",
+    "LeftOut",
+    "Listing",
     "Samples",
     "Source",
+    "Track",
+    "channel_weights",
+    "clock",
     "duration",
     "find",
     "format_for",
     "info",
     "name_of",
     "read",
+    "scan",
     "stream",
+    "stream_channels",
     "write",
     "writer",
 ]

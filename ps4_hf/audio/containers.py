@@ -1,6 +1,7 @@
 """A sound track that FFmpeg decodes, to blocks of [frames, channels] on the timeline that a player shows."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
 
 import av
@@ -30,6 +31,20 @@ def decode(container: InputContainer, track: av.AudioStream, size: int) -> Itera
             queue.write(frame)
         kept = queue.samples - _padding(container, track, frame, time)
         yield from _arrays(to_float.resample(queue.read(kept)) + to_float.resample(None))
+
+
+def decode_near(container: InputContainer, track: av.AudioStream, seconds: float, size: int) -> np.ndarray:
+    """About `size` frames from wherever a seek to this time lands. There may be none."""
+    container.seek((container.start_time or 0) + round(seconds * av.time_base))
+    to_float = av.AudioResampler("flt", layout=track.layout, rate=track.rate)
+    blocks: list[np.ndarray] = []
+    for packet in container.demux(track):
+        with suppress(av.InvalidDataError):  # a seek may land inside a frame
+            for frame in track.decode(packet):
+                blocks += _arrays(to_float.resample(frame))
+        if sum(map(len, blocks)) >= size:
+            break
+    return np.concatenate(blocks) if blocks else np.zeros((0, 1), np.float32)
 
 
 def _arrays(frames: list[av.AudioFrame]) -> Iterator[np.ndarray]:

@@ -8,25 +8,37 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, Union
 
 import av
 import numpy as np
 import soundfile
 
-from . import containers
+from . import containers, headers
+from .headers import HEADER_BYTES, UNKNOWN_SIZE
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 Source: TypeAlias = Union[str, os.PathLike[str], bytes, BinaryIO, np.ndarray, "Tensor", Mapping[str, Any]]
+Plain: TypeAlias = str | bytes | np.ndarray
 
 BLOCK_FRAMES = 1 << 16
 # libsndfile seeks to the sample in these containers, and its log tells when they were cut short.
 SEEKABLE_SIGNATURES = (b"RIFF", b"RF64", b"FORM", b"fLaC", b"OggS")
-UNKNOWN_SIZE = 0x7F00_0000  # recorders that write to a pipe leave sizes from here up in the header
-HEADER_BYTES = 100  # some recorders count their header in the size of the samples
+OGG_STREAM = b"OggS\0\2"  # the first page of each stream; libsndfile would see only one of several
+START_BYTES = 512  # hold the first two of those pages
 DAMAGED = "the file is truncated or damaged"
+
+
+@dataclass(frozen=True)
+class Track:
+    """One of a file's sound tracks."""
+
+    channels: int  # 0 if it can't be decoded
+    language: str | None = None  # as the file spells it, such as "eng"
+    title: str | None = None
 
 
 @dataclass(frozen=True)
@@ -34,7 +46,12 @@ class Decoder:
     rate: int
     channels: int
     seconds: float | None  # as the container states or estimates it
-    blocks: Callable[[int], Iterator[np.ndarray]]  # from this frame on
+    blocks: Callable[[int], Iterator[np.ndarray]]  # from this frame on; it can be called once
+    block_near: Callable[[int], np.ndarray] | None  # without decoding all before it; not to be mixed with `blocks`
+    holds_floats: bool  # which, unlike integers and lossy codecs, have no full scale of their own
+    tracks: tuple[Track, ...]
+    track: int = 0  # the one that is decoded
+    is_exact: bool = True  # whether `seconds` is
 
 
 def name_of(source: Source, otherwise: str = "audio") -> str:
@@ -44,28 +61,33 @@ def name_of(source: Source, otherwise: str = "audio") -> str:
     return name if isinstance(name, str) else otherwise
 
 
-@contextmanager
-def decoder(source: Source, sampling_rate: int) -> Iterator[Decoder]:
-    """Open a source. `sampling_rate` is that of arrays; files state their own."""
+def reusable(source: Source, sampling_rate: int) -> tuple[Plain, int]:
+    """A source in a form that can be opened again and again, with the rate that it has if it is an array."""
     source, sampling_rate = _unwrapped(source, sampling_rate)
     torch = sys.modules.get("torch")  # a tensor can only exist once torch is loaded, and loading it takes seconds
     if torch and isinstance(source, torch.Tensor):
-        source = (source.float() if source.is_floating_point() else source).numpy(force=True)
+        return (source.float() if source.is_floating_point() else source).numpy(force=True), sampling_rate
+    if isinstance(source, np.ndarray | bytes):
+        return source, sampling_rate
+    if isinstance(source, str | os.PathLike):
+        return os.path.expanduser(source), sampling_rate
+    if hasattr(source, "read"):
+        return source.read(), sampling_rate
+    raise TypeError(f"audio must be a path, bytes, a file, an array or a tensor, not {type(source).__name__}")
+
+
+@contextmanager
+def decoder(source: Plain, sampling_rate: int, track: int | None) -> Iterator[Decoder]:
+    """Open a source's sound track, by default the one that a player would. `sampling_rate` is that of arrays."""
     with ExitStack() as stack:
-        if isinstance(source, np.ndarray):
-            yield _array(source, sampling_rate)
-        elif isinstance(source, str | os.PathLike):
-            path = os.path.expanduser(source)
-            if stat.S_ISFIFO(os.stat(path).st_mode):
-                raise ValueError("a pipe can be read only once; save the audio as a file")
-            with open(path, "rb") as file:
-                signature = file.read(4)
-            yield _file(os.path.abspath(path), signature, stack)
-        elif isinstance(source, bytes) or hasattr(source, "read"):
-            data = source if isinstance(source, bytes) else source.read()
-            yield _file(io.BytesIO(data), data[:4], stack)
-        else:
-            raise TypeError(f"audio must be a path, bytes, a file, an array or a tensor, not {type(source).__name__}")
+        opened = _array(source, sampling_rate) if isinstance(source, np.ndarray) else _file(source, track, stack)
+        _check_track(track, len(opened.tracks))
+        yield opened
+
+
+def _check_track(track: int | None, count: int) -> None:
+    if track is not None and not 0 <= track < count:
+        raise ValueError(f"there is no sound track {track}: the tracks are 0 to {count - 1}")
 
 
 def _unwrapped(value: Any, rate: int) -> tuple[Any, int]:
@@ -100,27 +122,49 @@ def _array(array: np.ndarray, rate: int) -> Decoder:
         for start in range(first, len(frames), BLOCK_FRAMES):
             yield (frames[start : start + BLOCK_FRAMES].astype(np.float32) - middle) / scale
 
-    return Decoder(rate, frames.shape[1], len(frames) / rate, blocks)
+    return _exact(rate, frames.shape[1], len(frames), blocks, can_seek=True, holds_floats=array.dtype.kind == "f")
 
 
-def _file(file: str | io.BytesIO, signature: bytes, stack: ExitStack) -> Decoder:
-    if not signature:
+def _exact(
+    rate: int,
+    channels: int,
+    frames: int,
+    blocks: Callable[[int], Iterator[np.ndarray]],
+    can_seek: bool,
+    holds_floats: bool,
+) -> Decoder:
+    def block_near(first: int) -> np.ndarray:
+        return next(blocks(first), np.zeros((0, channels), np.float32))
+
+    tracks = (Track(channels),)
+    return Decoder(rate, channels, frames / rate, blocks, block_near if can_seek else None, holds_floats, tracks)
+
+
+def _file(source: str | bytes, track: int | None, stack: ExitStack) -> Decoder:
+    if isinstance(source, str) and stat.S_ISFIFO(os.stat(source).st_mode):
+        raise ValueError("a pipe can be read only once; save the audio as a file")
+    file: BinaryIO = io.BytesIO(source) if isinstance(source, bytes) else stack.enter_context(Path(source).open("rb"))
+    start = file.read(START_BYTES)
+    if not start:
         raise ValueError("the file is empty")
-    if signature in SEEKABLE_SIGNATURES:
+    repaired = headers.repaired(file)
+    stream = repaired or file
+    path = os.path.abspath(source) if isinstance(source, str) and not repaired else None  # faster than a stream
+    if start.startswith(SEEKABLE_SIGNATURES) and start.count(OGG_STREAM) < 2 and (not repaired or repaired.fits):
         try:
-            sound = stack.enter_context(soundfile.SoundFile(os.fsencode(file) if isinstance(file, str) else file))
+            stream.seek(0)
+            sound = stack.enter_context(soundfile.SoundFile(os.fsencode(path) if path else stream))
             if _is_whole(sound):
                 return _seekable(sound)
         except soundfile.LibsndfileError:
             pass  # these containers also hold video and rarer codecs, which FFmpeg reads or reports
-    if isinstance(file, io.BytesIO):
-        file.seek(0)
     try:
+        stream.seek(0)
         # The whitelist keeps a playlist that poses as audio from fetching anything.
-        container = av.open(file, "r", options={"protocol_whitelist": "file"}, metadata_errors="replace")
+        container = av.open(path or stream, "r", options={"protocol_whitelist": "file"}, metadata_errors="replace")
     except av.FFmpegError as error:
         raise ValueError("not an audio or video file, or a truncated one") from error
-    return _container(stack.enter_context(container))
+    return _container(stack.enter_context(container), track)
 
 
 def _is_whole(sound: soundfile.SoundFile) -> bool:
@@ -146,13 +190,18 @@ def _seekable(sound: soundfile.SoundFile) -> Decoder:
         except soundfile.LibsndfileError as error:
             raise ValueError(DAMAGED) from error
 
-    return Decoder(sound.samplerate, sound.channels, sound.frames / sound.samplerate, blocks)
+    holds_floats = sound.subtype in ("FLOAT", "DOUBLE")
+    return _exact(sound.samplerate, sound.channels, sound.frames, blocks, sound.seekable(), holds_floats)
 
 
-def _container(container: av.container.InputContainer) -> Decoder:
-    track = container.streams.best("audio")
+def _container(container: av.container.InputContainer, number: int | None) -> Decoder:
+    streams = container.streams.audio
+    if streams:
+        _check_track(number, len(streams))
+    track = streams[number] if streams and number is not None else container.streams.best("audio")
     if not isinstance(track, av.AudioStream) or track.codec_context is None or not track.rate:
-        raise ValueError("the file has no sound track that can be decoded")
+        which = "the file has no sound track that can" if number is None or not streams else "that sound track can't"
+        raise ValueError(f"{which} be decoded")
 
     def blocks(first: int) -> Iterator[np.ndarray]:
         try:
@@ -163,4 +212,27 @@ def _container(container: av.container.InputContainer) -> Decoder:
         except av.FFmpegError as error:
             raise ValueError(DAMAGED) from error
 
-    return Decoder(track.rate, track.channels, container.duration and container.duration / av.time_base, blocks)
+    def block_near(first: int) -> np.ndarray:
+        try:
+            return containers.decode_near(container, track, first / track.rate, BLOCK_FRAMES)
+        except av.FFmpegError as error:
+            raise ValueError(DAMAGED) from error
+
+    return Decoder(
+        track.rate,
+        track.channels,
+        container.duration and container.duration / av.time_base,
+        blocks,
+        block_near,
+        holds_floats=track.codec_context.name.startswith("pcm_f"),
+        tracks=tuple(map(_described, streams)),
+        track=[stream.index for stream in streams].index(track.index),
+        is_exact=False,
+    )
+
+
+def _described(stream: av.AudioStream) -> Track:
+    tags = {key.lower(): value for key, value in stream.metadata.items()}
+    language = tags.get("language")
+    channels = stream.channels if stream.codec_context else 0
+    return Track(channels, None if language == "und" else language, tags.get("title") or tags.get("name"))

@@ -1,28 +1,26 @@
-"""Read audio whole, by span or block by block, as mono at the package's rate."""
+"""Read audio whole, by span or block by block: as mono at the package's rate, or with its own channels."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import reduce
-from pathlib import Path
+from functools import lru_cache
+from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from .decoding import Decoder, Source, decoder, name_of
+from . import downmix
+from .decoding import Decoder, Plain, Source, Track, decoder, name_of, reusable
+from .downmix import Downmix
 
 SAMPLE_RATE = 16_000  # Hz
 RATES = range(1_000, 768_001)  # Hz
 MAX_CHANNELS = 64
 MAX_SECONDS = 24 * 3600  # the 4 GB of a WAV file hold little more
 TOO_LONG = f"it is longer than the limit of {MAX_SECONDS // 3600} hours"
-# The files that count as recordings when a folder is given. A file that is named may have any suffix.
-SUFFIXES = frozenset(
-    ".3gp .3gpp .aac .ac3 .aif .aifc .aiff .amr .au .avi .caf .flac .m4a .m4b .m4v .mka .mkv .mov .mp2 .mp3 "  # noqa: SIM905
-    ".mp4 .mpeg .mpg .oga .ogg .opus .sph .w64 .wav .weba .webm .wma .wmv .wv".split()
-)
 
 Samples: TypeAlias = NDArray[np.float32]
 
@@ -32,18 +30,22 @@ class Info:
     rate: int
     channels: int
     seconds: float | None  # exact for arrays, WAV, FLAC and Ogg; elsewhere what the container states, if it does
+    tracks: tuple[Track, ...] = ()  # all of the source's sound tracks
+    track: int = 0  # the one that the rest describes, from 0
 
 
-def find(folder: Path) -> list[Path]:
-    """The recordings in a folder and below it, sorted, without hidden files such as macOS leaves."""
-    paths = (path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES and path.is_file())
-    return sorted(path for path in paths if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+def clock(seconds: float) -> str:
+    """A time as a player shows it, to a tenth of a second: 0:05.3, 12:03 or 1:02:03."""
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    hours, minutes = divmod(minutes, 60)
+    start = f"{hours}:{minutes:02}" if hours else str(minutes)
+    return f"{start}:{tenths / 10:04.1f}".removesuffix(".0")
 
 
-def info(source: Source, sampling_rate: int | None = None, *, role: str = "audio") -> Info:
+def info(source: Source, sampling_rate: int | None = None, *, track: int | None = None, role: str = "audio") -> Info:
     """What a source's header says. Nothing is decoded."""
-    with _opened(source, sampling_rate, name_of(source, role)) as opened:
-        return Info(opened.rate, opened.channels, opened.seconds)
+    with _named(source, sampling_rate, track, role) as sound, sound.open() as opened:
+        return Info(opened.rate, opened.channels, opened.seconds, opened.tracks, opened.track)
 
 
 def duration(source: Source) -> float:
@@ -58,10 +60,12 @@ def read(
     start: float = 0.0,
     end: float | None = None,
     channel: int | None = None,
+    track: int | None = None,
     role: str = "audio",
 ) -> Samples:
     """All that `stream` yields, in one array."""
-    return np.concatenate(list(stream(source, sampling_rate, start=start, end=end, channel=channel, role=role)))
+    blocks = stream(source, sampling_rate, start=start, end=end, channel=channel, track=track, role=role)
+    return np.concatenate(list(blocks))
 
 
 def stream(
@@ -71,6 +75,7 @@ def stream(
     start: float = 0.0,
     end: float | None = None,
     channel: int | None = None,
+    track: int | None = None,
     role: str = "audio",
 ) -> Iterator[Samples]:
     """Yield a source as blocks of mono float32 at `SAMPLE_RATE`.
@@ -79,52 +84,77 @@ def stream(
         source: A path, bytes, a binary file, or an array or tensor with channels first or last.
         sampling_rate: The rate of an array or tensor, if it isn't `SAMPLE_RATE`. Files state their own.
         start, end: The span to read, in seconds. It stops at the source's end.
-        channel: The one channel to take, from 0. By default all are averaged.
+        channel: The one channel to take, from 0. By default all are averaged, an inverted one turned over.
+        track: The sound track to take, from 0. By default it is the one that a player would take.
         role: What messages call a source that has no path.
 
     Raises:
         ValueError: The source is empty, truncated, not audio or not finite. The message names it.
     """
-    with _opened(source, sampling_rate, name_of(source, role)) as opened:
-        if channel is not None and not 0 <= channel < opened.channels:
-            raise ValueError(f"there is no channel {channel}: the channels are 0 to {opened.channels - 1}")
-        first = round(start * opened.rate)
-        wanted = past_limit = MAX_SECONDS * opened.rate + 1
-        if end is not None:
-            wanted = min(wanted, max(0, round(end * opened.rate) - first))
-        resampler = soxr.ResampleStream(opened.rate, SAMPLE_RATE, 1) if opened.rate != SAMPLE_RATE else None
-        frames = 0
-        for block in opened.blocks(first):
-            block = block[: wanted - frames]
-            mono = _mono(block, channel)
-            if not (finite := np.isfinite(mono)).all():
-                position = (first + frames + finite.argmin()) / opened.rate
-                raise ValueError(f"a sample at {position:.2f} s is NaN or infinite")
-            frames += len(mono)
-            yield resampler.resample_chunk(mono) if resampler else mono
-            if frames == wanted:
-                break
-        if not frames:
-            raise ValueError(f"there is no audio after {start:g} s" if start else "there is no audio in it")
-        if frames == past_limit:
-            raise ValueError(TOO_LONG)
-        if resampler:
-            yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+    with _named(source, sampling_rate, track, role) as sound, sound.open() as opened:
+        mix = _downmix(sound, opened, channel)
+        blocks = _span(sound, opened, start, end, mix.full_scale)
+        # A stretch of a file may have fewer channels than its start.
+        mono = (mix.mono(block) if channel is None else block.take(channel, axis=1, mode="clip") for block in blocks)
+        yield from _resampled(_finite(mono, start, opened.rate), opened.rate, SAMPLE_RATE)
 
 
-def _mono(block: np.ndarray, channel: int | None) -> Samples:
-    if channel is not None:
-        return block.take(channel, axis=1, mode="clip")  # a stretch of a file may have fewer channels than its start
-    return reduce(np.add, block.T) / block.shape[1]  # ten times as fast as `mean` along so short an axis
+def stream_channels(
+    source: Source,
+    sampling_rate: int | None = None,
+    *,
+    start: float = 0.0,
+    end: float | None = None,
+    channel: int | None = None,
+    track: int | None = None,
+    rate: int | None = None,
+    role: str = "audio",
+) -> Iterator[Samples]:
+    """Yield blocks of [frames, channels] at `rate`, by default the source's own, and with each channel's own sign.
+
+    Times `channel_weights`, they are what `stream` yields for the same arguments, apart from the rate.
+    """
+    with _named(source, sampling_rate, track, role) as sound, sound.open() as opened:
+        mix = _downmix(sound, opened, channel)
+
+        def with_all_channels(block: np.ndarray) -> Samples:
+            if block.shape[1] == opened.channels:
+                return block
+            if channel is not None:
+                return block.take(range(opened.channels), axis=1, mode="clip")
+            return np.outer(mix.mono(block), np.array(mix.signs, np.float32))
+
+        blocks = map(with_all_channels, _span(sound, opened, start, end, mix.full_scale))
+        yield from _resampled(_finite(blocks, start, opened.rate), opened.rate, rate or opened.rate)
 
 
-@contextmanager
-def _opened(source: Source, sampling_rate: int | None, name: str) -> Iterator[Decoder]:
-    """A decoder within the limits. Every `ValueError` raised while it is open gains the source's name."""
-    try:
-        if sampling_rate is not None and sampling_rate not in RATES:
-            raise ValueError(f"sampling_rate is {sampling_rate}, but must be {RATES[0]} to {RATES[-1]} Hz")
-        with decoder(source, sampling_rate or SAMPLE_RATE) as opened:
+def channel_weights(
+    source: Source,
+    sampling_rate: int | None = None,
+    *,
+    channel: int | None = None,
+    track: int | None = None,
+    role: str = "audio",
+) -> Samples:
+    """The weight of each channel in what `stream` yields. That of an inverted channel is negative."""
+    with _named(source, sampling_rate, track, role) as sound, sound.open() as opened:
+        mix = _downmix(sound, opened, channel)
+        if channel is not None:
+            return np.eye(opened.channels, dtype=np.float32)[channel]
+        return np.divide(mix.signs, opened.channels, dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class _Sound:
+    """One sound track of a source, which can be opened any number of times."""
+
+    source: Plain
+    sampling_rate: int
+    track: int | None
+
+    @contextmanager
+    def open(self) -> Iterator[Decoder]:
+        with decoder(self.source, self.sampling_rate, self.track) as opened:
             if opened.rate not in RATES:
                 raise ValueError(f"its rate of {opened.rate} Hz is outside {RATES[0]} to {RATES[-1]} Hz")
             if opened.channels > MAX_CHANNELS:
@@ -132,5 +162,94 @@ def _opened(source: Source, sampling_rate: int | None, name: str) -> Iterator[De
             if (opened.seconds or 0) > MAX_SECONDS:
                 raise ValueError(TOO_LONG)
             yield opened
+
+
+@contextmanager
+def _named(source: Source, sampling_rate: int | None, track: int | None, role: str) -> Iterator[_Sound]:
+    """Every `ValueError` raised in this block gains the source's name."""
+    try:
+        if sampling_rate is not None and sampling_rate not in RATES:
+            raise ValueError(f"sampling_rate is {sampling_rate}, but must be {RATES[0]} to {RATES[-1]} Hz")
+        yield _Sound(*reusable(source, sampling_rate or SAMPLE_RATE), track)
     except ValueError as error:
-        raise ValueError(f"{name}: {error}") from error
+        raise ValueError(f"{name_of(source, role)}: {error}") from error
+
+
+def _downmix(sound: _Sound, opened: Decoder, channel: int | None) -> Downmix:
+    if channel is not None and not 0 <= channel < opened.channels:
+        raise ValueError(f"there is no channel {channel}: the channels are 0 to {opened.channels - 1}")
+    averages = channel is None and opened.channels > 1
+    if not averages and not opened.holds_floats:
+        return Downmix(1.0, (1,) * opened.channels)
+    if not isinstance(sound.source, str):
+        return _survey(sound, averages)
+    status = os.stat(sound.source)
+    return _survey_once(sound, averages, (status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=256)
+def _survey_once(sound: _Sound, averages: bool, _version: tuple[int, ...]) -> Downmix:
+    """A corpus cuts thousands of spans from one file."""
+    return _survey(sound, averages)
+
+
+def _survey(sound: _Sound, averages: bool) -> Downmix:
+    with sound.open() as opened:
+        full_scale = downmix.full_scale(opened)
+    signs = None
+    if averages:
+        with sound.open() as opened:
+            signs = downmix.signs(downmix.excerpts(opened), opened.rate, opened.channels)
+    if averages and not signs:  # the sound, if there is any, lies between the excerpts
+        with sound.open() as opened:
+            signs = downmix.signs(opened.blocks(0), opened.rate, opened.channels)
+    return Downmix(full_scale, signs or (1,) * opened.channels)
+
+
+def _span(sound: _Sound, opened: Decoder, start: float, end: float | None, full_scale: float) -> Iterator[np.ndarray]:
+    first = round(start * opened.rate)
+    wanted = past_limit = MAX_SECONDS * opened.rate + 1
+    if end is not None:
+        wanted = min(wanted, round(end * opened.rate) - first)
+        if wanted <= 0:
+            raise ValueError(f"there is no audio from {clock(start)} to {clock(end)}: a span must end after it starts")
+    frames = 0
+    for block in opened.blocks(first):
+        block = block[: wanted - frames]
+        frames += len(block)
+        yield block if full_scale == 1 else block / full_scale
+        if frames == wanted:
+            break
+    if not frames and start:
+        raise ValueError(f"there is no audio after {clock(start)}: it ends at {clock(_length(sound))}")
+    if not frames:
+        raise ValueError("there is no audio in it")
+    if frames == past_limit:
+        raise ValueError(TOO_LONG)
+
+
+def _length(sound: _Sound) -> float:
+    """In seconds. What a container states may be a guess, or the length of its picture."""
+    with sound.open() as opened:
+        return opened.seconds if opened.is_exact and opened.seconds else sum(map(len, opened.blocks(0))) / opened.rate
+
+
+def _finite(blocks: Iterable[Samples], start: float, rate: int) -> Iterator[Samples]:
+    frames = 0
+    for block in blocks:
+        if not (finite := np.isfinite(block)).all():
+            position = start + (frames + np.argwhere(~finite)[0, 0]) / rate
+            raise ValueError(f"a sample at {position:.2f} s is NaN or infinite")
+        frames += len(block)
+        yield block
+
+
+def _resampled(blocks: Iterator[Samples], rate: int, new_rate: int) -> Iterator[Samples]:
+    if rate == new_rate:
+        yield from blocks
+        return
+    first = next(blocks)
+    resampler = soxr.ResampleStream(rate, new_rate, first.shape[1] if first.ndim == 2 else 1)
+    for block in chain([first], blocks):
+        yield resampler.resample_chunk(np.ascontiguousarray(block))
+    yield resampler.resample_chunk(np.ascontiguousarray(first[:0]), last=True)
