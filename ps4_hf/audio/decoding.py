@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, Union
 
 import av
@@ -143,7 +142,7 @@ def _exact(
 def _file(source: str | bytes, track: int | None, stack: ExitStack) -> Decoder:
     if isinstance(source, str) and stat.S_ISFIFO(os.stat(source).st_mode):
         raise ValueError("a pipe can be read only once; save the audio as a file")
-    file: BinaryIO = io.BytesIO(source) if isinstance(source, bytes) else stack.enter_context(Path(source).open("rb"))
+    file: BinaryIO = stack.enter_context(open(source, "rb")) if isinstance(source, str) else io.BytesIO(source)  # noqa: SIM115
     start = file.read(START_BYTES)
     if not start:
         raise ValueError("the file is empty")
