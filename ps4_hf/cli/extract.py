@@ -99,7 +99,8 @@ def _tasks(inputs: list[Path], enroll: list[str], output: Path | None, wanted: "
         audio.info(clip)
     if clips and len(clips) == len(enroll):
         read_enrollment(clips, None, None)
-    jobs = plan(inputs, output, one_voice=not wanted.diarization or bool(wanted.speaker))
+    planned = plan(inputs, output, one_voice=not wanted.diarization or bool(wanted.speaker))
+    jobs = planned.jobs
     outputs, tasks, errors = Outputs(wanted, jobs, clips), [], []
     for job in jobs:
         try:
@@ -107,6 +108,8 @@ def _tasks(inputs: list[Path], enroll: list[str], output: Path | None, wanted: "
         except USER_ERRORS as error:
             errors.append(error)
     if not tasks or os.environ.get("RANK", "0") == "0":  # every process that was launched finds the same
+        for path, reason in planned.left_out + planned.earlier_outputs:
+            print(f"{path}: left out: {reason}")
         for failure in errors:
             report(failure)
     if not tasks:
