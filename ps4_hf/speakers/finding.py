@@ -1,0 +1,71 @@
+"""Who speaks when, with nothing given but the recording."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..annotations import timeline
+from ..annotations.timeline import Span, Turn
+from ..audio import Samples
+from ..teachers.segmentation import Segmentation
+from .clustering import cluster
+from .similarity import RELIABLE, Scale, reliable
+from .speech import Embed, Progress, Segment, Speech, find_speech
+
+TURN_PAUSE = 0.8  # seconds; a shorter pause is part of a turn
+ENROLLMENT_SECONDS = 15.0
+
+
+@dataclass(frozen=True)
+class Speakers:
+    """The people of a recording, named speaker_1, speaker_2, ... by first appearance."""
+
+    turns: list[Turn]  # in order, with overlaps
+    enrollments: dict[str, list[Span]]  # the spans that are most surely each of them alone; perhaps none
+    centroids: dict[str, np.ndarray]  # the voices of those who talk alone
+    speech: Speech
+
+
+def find_speakers(
+    blocks: Iterable[Samples],
+    segmentation: Segmentation,
+    embed: Embed,
+    num_speakers: int | None = None,
+    progress: Progress | None = None,
+) -> Speakers:
+    """One pass over mono blocks at 16 kHz, at any level.
+
+    Args:
+        num_speakers: The count, if it is known. Fewer are found if there is too little speech for so many.
+        progress: Is called with the seconds of the recording that are done.
+    """
+    if num_speakers is not None and num_speakers < 1:
+        raise ValueError(f"the number of speakers must be 1 or more, not {num_speakers}")
+    return speakers_in(find_speech(blocks, segmentation, embed, progress), num_speakers)
+
+
+def speakers_in(speech: Speech, num_speakers: int | None = None) -> Speakers:
+    """`find_speakers` for speech that has been found and embedded already."""
+    scale = Scale.of(speech.segments)
+    turns, enrollments, centroids = [], {}, {}
+    for number, segments in enumerate(cluster(speech.segments, num_speakers), 1):
+        name = f"speaker_{number}"
+        turns += [Turn(*span, name) for span in timeline.merge((segment.span for segment in segments), TURN_PAUSE)]
+        enrollments[name] = []
+        if alone := reliable(segments):
+            centroids[name] = scale.centroid(alone)
+            enrollments[name] = _enrollment(alone, centroids[name])
+    return Speakers(sorted(turns), enrollments, centroids, speech)
+
+
+def _enrollment(segments: list[Segment], centroid: np.ndarray) -> list[Span]:
+    """The parts that are surely one person, from the segments that are most like the rest."""
+    likeness = [np.dot(centroid, segment.embedding) * (1 - segment.doubt) for segment in segments]
+    spans: list[Span] = []
+    for index in np.argsort(likeness)[::-1]:
+        for start, end in segments[index].sure:
+            end = min(end, start + ENROLLMENT_SECONDS - timeline.length(spans))
+            if end - start >= RELIABLE:
+                spans.append((start, end))
+    return timeline.merge(spans)

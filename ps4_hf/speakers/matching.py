@@ -1,0 +1,65 @@
+"""Compare enrollments with the people of a recording, and with each other."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from ..audio import SAMPLE_RATE, Samples
+from ..teachers.segmentation import Segmentation
+from .finding import Speakers
+from .similarity import Scale, reliable
+from .speech import Embed, find_speech_in_clips, unit
+
+ELSEWHERE = 0.75  # the usual similarity of one person in two rooms
+RECOGNISED = 0.3  # of the way from other people to 1, from which a speaker is the enrolled person
+CLEARLY = 8.0  # times `chance` below `ELSEWHERE`
+LEAST_COMPARED = 2.0  # seconds of speech
+
+
+class Voiceprint:
+    """An enrollment's embedding. It is computed when first needed, and serves any number of recordings."""
+
+    def __init__(self, enrollment: Samples, embed: Embed) -> None:
+        self.enrollment, self.embed = enrollment, embed
+
+    @cached_property
+    def vector(self) -> np.ndarray:
+        """Its product with a `Scale`'s vector or centroid is a similarity."""
+        return unit(self.embed([self.enrollment])[0]) / Scale().clarity(len(self.enrollment) / SAMPLE_RATE)
+
+
+def chance(vector: np.ndarray) -> float:
+    """The deviation of the cosine between unrelated embeddings. The fewer their dimensions, the less a cosine proves."""
+    return len(vector) ** -0.5
+
+
+def is_recognised(similarity: float, scale: Scale) -> bool:
+    return similarity >= scale.others + RECOGNISED * (1 - scale.others)
+
+
+def identify(speakers: Speakers, voiceprints: Mapping[str, Voiceprint]) -> dict[str, str | None]:
+    """Which found speaker each enrolled name is, or None. No two names get the same speaker."""
+    names, found = list(voiceprints), list(speakers.centroids)
+    matches: dict[str, str | None] = dict.fromkeys(names)
+    if not names or not found:
+        return matches
+    scale = Scale.of(speakers.speech.segments)
+    similarities = np.array([[voiceprints[name].vector @ speakers.centroids[key] for key in found] for name in names])
+    gains = np.where(np.vectorize(is_recognised)(similarities, scale), similarities, 0)
+    for row, column in zip(*linear_sum_assignment(gains, maximize=True), strict=True):
+        if gains[row, column]:
+            matches[names[row]] = found[column]
+    return matches
+
+
+def clearly_different(clips: Sequence[Samples], segmentation: Segmentation, embed: Embed) -> bool:
+    """Whether two of the clips are different people beyond doubt. Clips with little speech prove nothing."""
+    if len(clips) < 2:
+        return False
+    spoken = [reliable(speech.segments) for speech in find_speech_in_clips(clips, segmentation, embed)]
+    enough = [own for own in spoken if sum(segment.solo_seconds for segment in own) >= LEAST_COMPARED]
+    centroids = [Scale().centroid(segments) for segments in enough]
+    return any(first @ second < ELSEWHERE - CLEARLY * chance(first) for first, second in combinations(centroids, 2))

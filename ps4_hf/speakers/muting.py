@@ -1,0 +1,66 @@
+"""Where only other people than an enrolled one talk. Losing her words is worse than keeping theirs, so doubt keeps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..annotations import timeline
+from ..annotations.timeline import Span
+from .clustering import cluster
+from .matching import ELSEWHERE, Voiceprint, chance, is_recognised
+from .similarity import Scale, reliable
+from .speech import Segment, Speech
+
+BELOW_USUAL, BELOW_BEST = 6.0, 3.5  # times `chance`: how far a stranger scores below `ELSEWHERE`, or the best match
+NEARNESS = 0.5  # and a stranger stays below this share of the way from other people to the best match
+SEGMENT_SLACK = 0.1
+MOST_DOUBT, HIDDEN_DOUBT, BRIEF_DOUBT, BRIEF_SECONDS = 0.3, 0.03, 0.002, 12.0
+MARGIN = 0.2  # seconds that are kept around anything that may be the target
+PAUSE = 0.8  # seconds; a shorter pause between muted spans is muted with them
+SHORTEST = 0.3  # seconds
+
+
+@dataclass(frozen=True)
+class Muting:
+    muted: list[Span]  # only other people talk, surely
+    target: list[Span]  # the target talks, or someone who may be her
+    others: list[Span]  # someone else clearly talks, alone or not
+
+
+def find_muting(speech: Speech, voiceprint: Voiceprint) -> Muting:
+    """What to silence of a recording for one enrolled person, who may be absent from it."""
+    strangers = _strangers(speech.segments, voiceprint)
+    known = {id(segment) for segment in strangers}
+    target = timeline.merge(segment.span for segment in speech.segments if id(segment) not in known)
+    sure = [span for segment in strangers if segment.doubt < MOST_DOUBT for span in segment.sure]
+    kept = [(start - MARGIN, end + MARGIN) for start, end in timeline.subtract(speech.spans, sure)]
+    muted = timeline.subtract(timeline.merge(sure, PAUSE), kept)
+    overlap = timeline.subtract(speech.spans, [span for segment in speech.segments for span in segment.solo])
+    others = timeline.merge([*overlap, *(segment.span for segment in strangers)])
+    return Muting([(start, end) for start, end in muted if end - start >= SHORTEST], target, others)
+
+
+def _strangers(segments: list[Segment], voiceprint: Voiceprint) -> list[Segment]:
+    """The segments that are unlike the target, of speakers who are unlike her."""
+    speakers = [alone for own in cluster(segments) if (alone := reliable(own))]
+    if not speakers:
+        return []
+    scale, vector = Scale.of(segments), voiceprint.vector
+    similarities = [float(scale.centroid(own) @ vector) for own in speakers]
+    best = max(similarities)
+    relative = min(best - BELOW_BEST * chance(vector), scale.others + NEARNESS * (best - scale.others))
+    threshold = max(ELSEWHERE - BELOW_USUAL * chance(vector), relative)
+    strangers = []
+    for own, similarity in zip(speakers, similarities, strict=True):
+        if similarity < threshold and (is_recognised(best, scale) or not _may_hide_someone(own)):
+            scores = scale.vectors(own) @ vector
+            strangers += [
+                segment for segment, score in zip(own, scores, strict=True) if score < threshold + SEGMENT_SLACK
+            ]
+    return strangers
+
+
+def _may_hide_someone(segments: list[Segment]) -> bool:
+    """Whether a quieter person may be talking under this speaker all the time, which would explain her absence."""
+    is_brief = sum(segment.solo_seconds for segment in segments) < BRIEF_SECONDS
+    return bool(np.median([segment.doubt for segment in segments]) >= (BRIEF_DOUBT if is_brief else HIDDEN_DOUBT))
