@@ -1,15 +1,12 @@
 """Where, and in which number format, the network runs fastest."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
-from .kernels import onnx_libraries
+from ..io.extras import require
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, "int8": torch.int8}
-IN_INT8 = ContextVar("IN_INT8", default=False)  # what autocast's own state is for the other formats
 
 
 def best_device() -> torch.device:
@@ -27,11 +24,17 @@ def resolve_device(name: str) -> torch.device:
         raise ValueError(f"the device {name!r} can't be used here; the best one is '{best_device()}'") from error
 
 
+def has_onednn() -> bool:
+    """Whether PyTorch runs a CPU's LSTMs in oneDNN, as its builds for x86 do."""
+    is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return bool(is_x86 and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled)
+
+
 def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies bfloat16 itself. Emulated, it is 15 times slower than float32, or fails."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    if device.type != "cpu" or not (torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled):
+    if device.type != "cpu" or not has_onednn():
         return False
     capabilities = torch.cpu.get_capabilities()
     native = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
@@ -50,20 +53,12 @@ def resolve_precision(precision: str, device: torch.device) -> torch.dtype:
         cause = lack if precision in PRECISIONS else "it is unknown"
         raise ValueError(f"precision {precision!r} can't be used: {cause}; choose from auto, {', '.join(usable)}")
     if precision == "int8":
-        onnx_libraries()  # so that a missing one shows before any work is done
+        require("onnxruntime", "onnx")  # so that a missing one shows before any work is done
     return PRECISIONS[precision]
 
 
-@contextmanager
-def running_in(dtype: torch.dtype, device: torch.device) -> Iterator[None]:
-    """A context in which the matrix products use `dtype`, while norms, sums and transforms keep float32.
-
-    int8 is for the LSTMs' products alone, and has no gradients.
-    """
-    reduced = dtype in (torch.bfloat16, torch.float16)
-    before = IN_INT8.set(dtype == torch.int8)
-    try:
-        with torch.autocast(device.type, dtype if reduced else None, enabled=reduced):
-            yield
-    finally:
-        IN_INT8.reset(before)
+def running_in(dtype: torch.dtype, device: torch.device) -> AbstractContextManager[object]:
+    """A context in which the matrix products use `dtype`, while norms, sums and transforms keep float32."""
+    if dtype in (torch.bfloat16, torch.float16):
+        return torch.autocast(device.type, dtype)
+    return nullcontext() if device.type == "meta" else torch.autocast(device.type, enabled=False)

@@ -13,21 +13,22 @@ import torch
 Result = TypeVar("Result")
 
 
-def side_by_side(
-    function: Callable[..., Result], *arguments: Iterable[Any], ahead: int | None = None
-) -> Iterator[Result]:
-    """`map` on as many workers as PyTorch has threads. Inside a worker that is one, so calls can be nested.
-
-    With `ahead`, only that many calls are begun beyond the result that is due, which bounds the memory.
-    """
+def side_by_side(function: Callable[[Any], Result], items: Iterable[Any], ahead: int | None = None) -> Iterator[Result]:
+    """`map` on as many workers as PyTorch has threads. Inside a worker that is one, so calls can be nested."""
     threads = torch.get_num_threads()
     if threads == 1:
-        yield from map(function, *arguments)
-        return
+        return map(function, items)
+    return in_order(_pool(threads, os.getpid()), function, items, ahead)
+
+
+def in_order(
+    pool: ThreadPoolExecutor, function: Callable[[Any], Result], items: Iterable[Any], ahead: int | None
+) -> Iterator[Result]:
+    """`map` on a pool. With `ahead`, only that many calls begin beyond the one that is due, which bounds the memory."""
     pending: deque[Future[Result]] = deque()
     try:
-        for row in zip(*arguments, strict=True):
-            pending.append(_pool(threads, os.getpid()).submit(function, *row))
+        for item in items:
+            pending.append(pool.submit(function, item))
             if ahead is not None and len(pending) > ahead:
                 yield pending.popleft().result()
         while pending:

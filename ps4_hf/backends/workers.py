@@ -33,6 +33,10 @@ class Workers:
     def main_first(self) -> AbstractContextManager[None]:
         return self.state.main_process_first() if self.state else nullcontext()
 
+    def gathered(self, own: Result) -> list[Result]:
+        """What each process gives, in the order of their ranks."""
+        return gather_object([own]) if self.state else [own]
+
     def map(self, function: Callable[[Item], Result], items: Sequence[Item], title: str | None) -> list[Result]:
         """Every process gets all the results, in order. All must call this with the same items.
 
@@ -41,5 +45,5 @@ class Workers:
         silent = not (title and items and self.console.is_terminal)
         own = track(items[self.rank :: self.count], title or "", console=self.console, disable=silent)
         results = [function(item) for item in own]
-        shares = gather_object([results]) if self.state else [results]
+        shares = self.gathered(results)
         return [shares[index % self.count][index // self.count] for index in range(len(items))]

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .. import audio
-from ..backends.kernels import onnx_libraries
+from ..io.extras import require
 from ..io.files import atomic
 from ..model.features import at_peak
 from ..pretrained import VOICES_FOLDER
@@ -53,7 +53,7 @@ def export_onnx(model: "PS4Extractor", path: str | os.PathLike[str]) -> float:
     Raises:
         ValueError: ONNX Runtime's output falls short of `AGREEMENT_DB`. Nothing is written.
     """
-    _, runtime = onnx_libraries()
+    runtime = require("onnxruntime", "onnx")
     model = copy.deepcopy(model).cpu().float().eval()
     john, other, enrollment = (
         audio.read(VOICES_FOLDER / f"{name}.flac", start=1.0, end=end)

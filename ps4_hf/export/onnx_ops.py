@@ -1,6 +1,6 @@
 """Stand-ins for the few operations that don't survive an export to ONNX, swapped in while the network is traced.
 
-ONNX has no complex numbers and no inverse STFT, so the transforms become convolutions on pairs of real tensors.
+ONNX has no complex numbers, so the transforms become products of pairs of real tensors.
 Each stand-in covers only the way in which the network calls it, and the export checks the result.
 """
 
@@ -42,7 +42,7 @@ class Complex:
 
     @classmethod
     def __torch_function__(cls, *_: Any) -> Any:
-        """Its presence lets `torch.istft` take this for a tensor."""
+        """Its presence lets `torch.fft.irfft` take this for a tensor."""
         return NotImplemented
 
 
@@ -64,21 +64,15 @@ def _rfft(frames: Tensor) -> Complex:
     return Complex(*(frames @ _constant(_fourier_basis(int(frames.shape[-1])).T)).chunk(2, dim=-1))
 
 
-def _stft(waveform: Tensor, n_fft: int, hop_length: int, *, window: Tensor, **_: Any) -> Complex:
-    padded = F.pad(waveform[:, None], (n_fft // 2, n_fft // 2), mode="reflect")
+def _irfft(spectrum: Complex, size: int) -> Tensor:
+    bins = np.eye(size // 2 + 1)
+    basis = np.fft.irfft(np.concatenate([bins, 1j * bins]), size)
+    return torch.cat([spectrum.real, spectrum.imag], dim=-1) @ _constant(basis)
+
+
+def _stft(padded: Tensor, n_fft: int, hop_length: int, *, window: Tensor, **_: Any) -> Complex:
     kernels = _constant(_fourier_basis(n_fft) * window.numpy())[:, None]
-    return Complex(*F.conv1d(padded, kernels, stride=hop_length).chunk(2, dim=1))
-
-
-def _istft(spectrum: Complex, n_fft: int, hop_length: int, *, window: Tensor, length: int) -> Tensor:
-    def overlap_add(frames: Tensor, kernels: np.ndarray) -> Tensor:
-        added = F.conv_transpose1d(frames, _constant(kernels[:, None]), stride=hop_length)
-        return added[:, 0, n_fft // 2 : n_fft // 2 + length]
-
-    bins, taper = np.eye(n_fft // 2 + 1), window.numpy()
-    kernels = np.fft.irfft(np.concatenate([bins, 1j * bins]), n_fft) * taper
-    summed = overlap_add(torch.cat([spectrum.real, spectrum.imag], dim=1), kernels)
-    return summed / overlap_add(torch.ones_like(spectrum.real[:, :1]), taper[None] ** 2)
+    return Complex(*F.conv1d(padded[:, None], kernels, stride=hop_length).chunk(2, dim=1))
 
 
 def _unfold(waveform: Tensor, dimension: int, size: int, step: int) -> Tensor:
@@ -105,7 +99,7 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     torch.complex: Complex,
     torch.fft.rfft: _rfft,
     torch.stft: _stft,
-    torch.istft: _istft,
+    torch.fft.irfft: _irfft,
     torch.hamming_window: _precomputed(torch.hamming_window),
     Tensor.mT.__get__: _transposed,  # type: ignore[attr-defined]
     Tensor.unfold: _unfold,

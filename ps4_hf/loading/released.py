@@ -16,10 +16,11 @@ from torch import Tensor
 from ..audio import SAMPLE_RATE
 from ..model import features
 from ..model.config import PS4Config
+from ..pretrained import RELEASED_FILE
 
 logger = logging.getLogger(__name__)
 
-FILE_NAMES = ("checkpoint_epoch037.pt", "avg_model.pt")  # PS4's, and WeSep's and the baselines'
+FILE_NAMES = (RELEASED_FILE, "avg_model.pt")  # PS4's, and WeSep's and the baselines'
 SETTINGS_NAME = "config.yaml"
 
 # Applied in order. The first group brings the baselines' names to PS4's, and the rest bring PS4's to ours.

@@ -1,12 +1,13 @@
 """ECAPA-TDNN with global-context pooling (Desplanques et al., 2020), in WeSpeaker's dimensions.
 
-Activations are [batch, channels, frames].
+Activations are [batch, channels, frames], and `lengths` counts each row's own frames.
 """
 
 import torch
 from torch import Tensor, nn
 
 from .config import RES2_GROUPS, PS4Config
+from .padding import fill_padding, own_mean, own_steps, own_variance
 
 DILATIONS = (2, 3, 4)
 VARIANCE_FLOOR = 1e-7
@@ -18,8 +19,14 @@ class Tdnn(nn.Module):
         self.conv = nn.Conv1d(inputs, outputs, kernel, dilation=dilation, padding=dilation * (kernel // 2))
         self.norm = nn.BatchNorm1d(outputs)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.conv(x).relu())
+    def forward(self, x: Tensor, lengths: Tensor | None) -> Tensor:
+        if self.conv.kernel_size[0] > 1:
+            x = fill_padding(x, lengths)
+        x = self.conv(x).relu()
+        if lengths is None or not self.training:
+            return self.norm(x)
+        own = own_steps(lengths, x.shape[2])  # padding stays out of the batch's statistics
+        return x.mT.masked_scatter(own[..., None], self.norm(x.mT[own])).mT
 
 
 class SeRes2Block(nn.Module):
@@ -32,13 +39,14 @@ class SeRes2Block(nn.Module):
         self.squeeze = nn.Linear(channels, channels // 4)
         self.excite = nn.Linear(channels // 4, channels)
 
-    def forward(self, x: Tensor) -> Tensor:
-        *groups, untouched = self.first(x).chunk(RES2_GROUPS, dim=1)
+    def forward(self, x: Tensor, lengths: Tensor | None) -> Tensor:
+        *groups, untouched = self.first(x, lengths).chunk(RES2_GROUPS, dim=1)
         outputs: list[Tensor] = []
         for layer, group in zip(self.groups, groups, strict=True):
-            outputs.append(layer(group + outputs[-1] if outputs else group))
-        y = self.last(torch.cat([*outputs, untouched], dim=1))
-        return x + y * self.excite(self.squeeze(y.mean(2)).relu()).sigmoid()[..., None]
+            outputs.append(layer(group + outputs[-1] if outputs else group, lengths))
+        y = self.last(torch.cat([*outputs, untouched], dim=1), lengths)
+        gate = self.excite(self.squeeze(own_mean(y, lengths)[..., 0]).relu()).sigmoid()
+        return x + y * gate[..., None]
 
 
 class Ecapa(nn.Module):
@@ -53,16 +61,24 @@ class Ecapa(nn.Module):
         self.norm = nn.BatchNorm1d(2 * joined)
         self.embedding = nn.Linear(2 * joined, config.speaker_embedding_size)
 
-    def forward(self, features: Tensor, pool: bool = True) -> Tensor:
-        """[batch, frames, mels] to [batch, embedding], or unpooled to the last block's [batch, frames, channels]."""
-        x = self.stem((features - features.mean(1, keepdim=True)).mT.to(self.norm.weight.dtype))
-        layers = [x := block(x) for block in self.blocks]
-        if not pool:
-            return x.mT
-        x = self.join(torch.cat(layers, dim=1)).relu()
-        summary = torch.cat([x.mean(2), (x.var(2) + VARIANCE_FLOOR).sqrt()], dim=1)[..., None]
+    def forward(self, features: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """[batch, frames, mels] to the [batch, embedding], and the last block's [batch, frames, channels]."""
+        centred = features - own_mean(features, lengths, dim=1)
+        x = self.stem(centred.mT.to(self.norm.weight.dtype), lengths)
+        layers = []
+        for block in self.blocks:
+            x = block(x, lengths)
+            layers.append(x)
+        joined = self.join(torch.cat(layers, dim=1)).relu()
+        statistics = self._attentive_statistics(joined, lengths)
+        return self.embedding(self.norm(statistics.to(self.norm.weight.dtype))), x.mT
+
+    def _attentive_statistics(self, x: Tensor, lengths: Tensor | None) -> Tensor:
+        summary = torch.cat([own_mean(x, lengths), (own_variance(x, lengths) + VARIANCE_FLOOR).sqrt()], dim=1)
         scores = self.attention_in(torch.cat([x, summary.expand(-1, -1, x.shape[2])], dim=1))
-        weights = self.attention_out(scores.tanh()).softmax(2, dtype=torch.promote_types(x.dtype, torch.float32))
-        mean = (weights * x).sum(2)
-        deviation = ((weights * x * x).sum(2) - mean.square()).clamp(min=VARIANCE_FLOOR).sqrt()
-        return self.embedding(self.norm(torch.cat([mean, deviation], dim=1).to(self.norm.weight.dtype)))
+        scores = fill_padding(self.attention_out(scores.tanh()), lengths, -torch.inf)
+        weights = scores.softmax(2, dtype=torch.promote_types(x.dtype, torch.float32))
+        weighted = weights * x
+        mean = weighted.sum(2)
+        deviation = ((weighted * x).sum(2) - mean.square()).clamp(min=VARIANCE_FLOOR).sqrt()
+        return torch.cat([mean, deviation], dim=1)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 DEFAULT_MODEL = "TaurenMountain/PS4"
+RELEASED_FILE = "checkpoint_epoch037.pt"  # its weights
 DEFAULT_DATASET = "TaurenMountain/REAL-PS4"
 MINI = "mini"
 MINI_FOLDER = Path(__file__).parent / MINI

@@ -11,12 +11,12 @@ from support.models import ENROLLMENT, KINDS, agreement, tiny_model, two_voices
 from typer.testing import CliRunner
 
 from ps4_hf import PS4Extractor, audio
-from ps4_hf.backends.kernels import onnx_libraries
 from ps4_hf.cli import app
 from ps4_hf.export import onnx_ops
 from ps4_hf.export.onnx import export_onnx
+from ps4_hf.io.extras import require
 
-onnx, onnxruntime = onnx_libraries()
+onnx, onnxruntime = require("onnx", "onnx"), require("onnxruntime", "onnx")
 
 EXAMPLE = Path(__file__).parents[2] / "examples/extract_onnx.py"
 

@@ -74,6 +74,17 @@ def agreement(estimate, reference):
     return 10 * np.log10(np.sum(reference**2) / (np.sum((estimate - reference) ** 2) + 1e-300))
 
 
+def noise(*shape, seed=0):
+    return torch.randn(*shape, generator=torch.Generator().manual_seed(seed)) / 4
+
+
+def output_and_gradient(model, waveform):
+    """On the CPU: the waveform, and the gradient of a random measure of it for all the weights that it depends on."""
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    slopes = torch.autograd.grad(waveform, weights, noise(*waveform.shape, seed=2).to(waveform), allow_unused=True)
+    return waveform.detach().cpu(), torch.cat([slope.flatten() for slope in slopes if slope is not None]).cpu()
+
+
 def level_db(samples, reference):
     return 20 * np.log10((np.linalg.norm(samples) + 1e-30) / np.linalg.norm(reference))
 
