@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .resnet import MELS, pool_statistics, stage
+from ..model.padding import fill_padding, own_mean
+from .resnet import MELS, pool_statistics, stage, strided
 
 BLOCKS = ((12, 1), (24, 2), (16, 2))  # layers, dilation
 HEAD_CHANNELS, BOTTLENECK, GROWTH, EMBEDDING_SIZE = 32, 128, 32, 192
@@ -33,9 +34,12 @@ class Head(nn.Module):
         self.conv2 = nn.Conv2d(HEAD_CHANNELS, HEAD_CHANNELS, 3, (2, 1), padding=1, bias=False)
         self.bn2 = nn.BatchNorm2d(HEAD_CHANNELS)
 
-    def forward(self, features: Tensor) -> Tensor:
-        x = self.bn1(self.conv1(features.mT[:, None])).relu_().contiguous(memory_format=torch.channels_last)
-        return self.bn2(self.conv2(self.layer2(self.layer1(x)))).relu_().flatten(1, 2)
+    def forward(self, features: Tensor, lengths: Tensor | None) -> Tensor:
+        x = self.bn1(self.conv1(features.mT[:, None])).relu_()
+        x = fill_padding(x, lengths).contiguous(memory_format=torch.channels_last)
+        for block in (*self.layer1, *self.layer2):
+            x, _ = block(x, lengths)
+        return fill_padding(self.bn2(self.conv2(x)).relu_().flatten(1, 2), lengths)
 
 
 class ContextMask(nn.Module):
@@ -47,8 +51,10 @@ class ContextMask(nn.Module):
         self.linear1 = nn.Conv1d(BOTTLENECK, BOTTLENECK // 2, 1)
         self.linear2 = nn.Conv1d(BOTTLENECK // 2, GROWTH, 1)
 
-    def forward(self, x: Tensor) -> Tensor:
-        context = x.mean(2, keepdim=True) + F.avg_pool1d(x, SEGMENT_FRAMES, ceil_mode=True)
+    def forward(self, x: Tensor, lengths: Tensor | None) -> Tensor:
+        x, own = fill_padding(x, lengths), fill_padding(torch.ones_like(x[:, :1]), lengths)
+        means, shares = (F.avg_pool1d(part, SEGMENT_FRAMES, ceil_mode=True) for part in (x, own))
+        context = own_mean(x, lengths) + means / shares.clamp(min=1 / SEGMENT_FRAMES)
         gate = self.linear2(self.linear1(context).relu()).sigmoid()
         return self.linear_local(x) * gate.repeat_interleave(SEGMENT_FRAMES, dim=2)[..., : x.shape[2]]
 
@@ -65,15 +71,11 @@ class DenseBlock(nn.ModuleDict):
                 cam_layer=ContextMask(dilation),
             )
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, lengths: Tensor | None) -> Tensor:
         for layer in self.values():
-            x = torch.cat([x, layer(x)], dim=1)
+            first, bottleneck, second, context_mask = layer.children()
+            x = torch.cat([x, context_mask(second(bottleneck(first(x))), lengths)], dim=1)
         return x
-
-
-class Statistics(nn.Module):
-    def forward(self, x: Tensor) -> Tensor:
-        return pool_statistics(x)[..., None]
 
 
 class CamPlusPlus(nn.Module):
@@ -95,8 +97,12 @@ class CamPlusPlus(nn.Module):
             linear=nn.Conv1d(2 * channels, EMBEDDING_SIZE, 1, bias=False),
             nonlinear=_named(batchnorm=nn.BatchNorm1d(EMBEDDING_SIZE, affine=False)),
         )
-        self.xvector = _named(**layers, out_nonlinear=_activation(channels), stats=Statistics(), dense=dense)
+        self.xvector = _named(**layers, out_nonlinear=_activation(channels), dense=dense)
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
         """[batch, frames, mels] to [batch, 192]."""
-        return self.xvector(self.head(features))[..., 0]
+        *layers, dense = self.xvector
+        x, lengths = self.head(features, lengths), strided(lengths, 2)  # the first of these layers halves the frames
+        for layer in layers:
+            x = layer(x, lengths) if isinstance(layer, DenseBlock) else layer(x)
+        return dense(pool_statistics(x, lengths)[..., None])[..., 0]

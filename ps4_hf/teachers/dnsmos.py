@@ -5,20 +5,22 @@ convolutions, whose outputs don't depend on the window except within four frames
 clip and again on those ends, which gives each window exactly what it would get alone.
 """
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from importlib.resources import files
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
 from transformers.audio_utils import mel_filter_bank
 
 from ..audio import SAMPLE_RATE
 from ..io.extras import require
-from ..model.features import power
-from ..model.padding import Lengths, by_length
+from ..model.features import power, without_autocast
+from ..model.padding import Lengths, row_lengths
 from .frozen import Frozen
-from .winograd import WinogradConv
 
 WINDOW_SECONDS = 9.01
 WINDOW_SAMPLES, WINDOW_FRAMES = 144_160, 900
@@ -26,7 +28,7 @@ FRAME, HOP = 320, 160  # samples
 FRAMES_PER_SECOND = SAMPLE_RATE // HOP
 REACH = 4  # frames on each side that the shared convolutions see
 TILE_FRAMES = 150  # on a CPU, larger maps cost more in page faults than the tiles' overlap does
-WIDE_CHANNELS = 64  # from here on, a convolution gains by Winograd's method
+CPU_STRETCHES, GPU_STRETCHES = 1, 8  # in one pass; a row of up to 30 s has one
 WINDOWS_AT_ONCE = 32  # bounds the memory of long clips
 P808_FFT, P808_MELS, P808_RANGE_DB = 321, 120, 80.0
 # Microsoft's calibration of the raw SIG, BAK and OVRL: the factors of x squared, x and 1.
@@ -48,6 +50,26 @@ def windows(samples: int) -> tuple[int, list[int]]:
     count = int(repeats * samples // SAMPLE_RATE - WINDOW_SECONDS) + 1
     ends = (int((second + WINDOW_SECONDS) * SAMPLE_RATE) for second in range(count))
     return repeats, [second for second, end in enumerate(ends) if end - second * SAMPLE_RATE >= WINDOW_SAMPLES]
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The samples under a run of consecutive scored windows of one row."""
+
+    row: int
+    row_samples: int
+    samples: Tensor
+    windows: int
+
+    @property
+    def inner_frames(self) -> int:
+        """Those that lie `REACH` or more from both its ends."""
+        return (self.windows - 1) * FRAMES_PER_SECOND + WINDOW_FRAMES - 2 * REACH
+
+    @property
+    def period(self) -> int:
+        """How many of those differ. A repeated clip of whole pooled frames gives repeating maps."""
+        return self.inner_frames if self.row_samples % (2 * HOP) else min(self.inner_frames, self.row_samples // HOP)
 
 
 class Dnsmos(Frozen):
@@ -74,67 +96,75 @@ class Dnsmos(Frozen):
 
     def forward(self, waveform: Tensor, lengths: Lengths = None) -> Tensor:
         """[batch, samples] to [batch, 3]: the calibrated SIG, BAK and OVRL."""
-        return by_length(self._p835, waveform, lengths)
+        stretches = list(_stretches(waveform, lengths))
+        size = CPU_STRETCHES if waveform.is_cpu else GPU_STRETCHES
+        peaks = torch.cat([self._peaks(stretches[start : start + size]) for start in range(0, len(stretches), size)])
+        with without_autocast(waveform):
+            raw = self.head(peaks.to(waveform.dtype))
+        square, linear, constant = torch.tensor(CALIBRATION, dtype=raw.dtype).to(raw.device, non_blocking=True)
+        return _row_means((square * raw + linear) * raw + constant, stretches)
 
     def p808(self, waveform: Tensor, lengths: Lengths = None) -> Tensor:
         """[batch, samples] to [batch]."""
-        return by_length(self._p808, waveform, lengths)
+        stretches = list(_stretches(waveform, lengths))
+        scored = torch.cat([one.samples.unfold(0, WINDOW_SAMPLES - HOP, SAMPLE_RATE) for one in stretches])
+        scores = [self._p808(batch) for batch in scored.split(1 if waveform.is_cpu else WINDOWS_AT_ONCE)]
+        return _row_means(torch.cat(scores).to(waveform.dtype), stretches)
 
-    def _p835(self, waveform: Tensor) -> Tensor:
-        peaks = torch.cat([self._peaks(stretch, waveform.shape[1]) for stretch in _stretches(waveform)], dim=1)
-        with torch.autocast(waveform.device.type, enabled=False):
-            raw = self.head(peaks.to(waveform.dtype))
-        square, linear, constant = raw.new_tensor(CALIBRATION)
-        return ((square * raw + linear) * raw + constant).mean(1)
+    def _peaks(self, stretches: Sequence[Stretch]) -> Tensor:
+        """The maximum of each final map in each window: [windows, channels]."""
+        padded = pad_sequence([stretch.samples for stretch in stretches], batch_first=True)
+        with without_autocast(padded):
+            real, imaginary = F.linear(padded.unfold(1, FRAME, HOP), self.kernels).chunk(2, dim=-1)
+        spectra = (real.square() + imaginary.square()).clamp(min=1e-12).log10()[:, None]
+        shared = self._inner_maps(spectra, max(stretch.period for stretch in stretches))
+        beginnings, middles, endings = [], [], []
+        for stretch, spectrum, maps in zip(stretches, spectra, shared, strict=True):
+            repeated = torch.cat([maps[:, : stretch.period // 2]] * -(-stretch.inner_frames // stretch.period), dim=1)
+            for start in range(0, stretch.windows * FRAMES_PER_SECOND, FRAMES_PER_SECOND):
+                stop = start + WINDOW_FRAMES
+                beginnings.append(spectrum[:, start : start + 2 * REACH])
+                middles.append(repeated[:, start // 2 : stop // 2 - REACH])
+                endings.append(spectrum[:, stop - 2 * REACH : stop])
+        first = self.shared(torch.stack(beginnings))[:, :, : REACH // 2]
+        last = self.shared(torch.stack(endings))[:, :, REACH // 2 :]
+        whole = torch.cat([first, torch.stack(middles), last], dim=2).contiguous(memory_format=torch.channels_last)
+        batches = whole.split(1) if whole.is_cpu else [whole]
+        return torch.cat([self.separate(batch).amax((2, 3)) for batch in batches])
 
-    def _peaks(self, stretch: Tensor, clip_samples: int) -> Tensor:
-        """Consecutive windows' samples to the maximum of each final map: [batch, windows, channels]."""
-        with torch.autocast(stretch.device.type, enabled=False):
-            real, imaginary = F.linear(stretch.unfold(1, FRAME, HOP), self.kernels).chunk(2, dim=-1)
-        spectrum = (real.square() + imaginary.square()).clamp(min=1e-12).log10()[:, None]
-        frames = spectrum.shape[2]
-        tile = TILE_FRAMES if stretch.is_cpu else frames
+    def _inner_maps(self, spectra: Tensor, frames: int) -> Tensor:
+        """The shared maps, pooled by 2, of so many frames after the first `REACH`."""
+        tile = TILE_FRAMES if spectra.is_cpu else frames
+        tiles = (spectra[:, :, start : min(start + tile, frames) + 2 * REACH] for start in range(0, frames, tile))
+        return torch.cat([self.shared(one)[:, :, REACH // 2 : -REACH // 2] for one in tiles], dim=2)
 
-        def maps(start: int, stop: int, low: int = 0, high: int = frames) -> Tensor:
-            """The shared maps of frames `start` to `stop`, pooled by 2, had there been only `low` to `high`."""
-            first = max(low, start - REACH)
-            x = self.shared(spectrum[:, :, first : min(high, stop + REACH)])
-            return x[:, :, (start - first) // 2 : (stop - first) // 2]
-
-        # A repeated clip of whole pooled frames gives repeating maps.
-        stop = frames - REACH if clip_samples % (2 * HOP) else min(frames - REACH, REACH + clip_samples // HOP)
-        shared = torch.cat([maps(start, min(start + tile, stop)) for start in range(REACH, stop, tile)], dim=2)
-        shared = torch.cat([shared] * -(-(frames - 2 * REACH) // (stop - REACH)), dim=2)
-        peaks = []
-        for low in range(0, frames - WINDOW_FRAMES + 1, FRAMES_PER_SECOND):
-            high = low + WINDOW_FRAMES
-            inner = shared[:, :, low // 2 : high // 2 - REACH]
-            parts = [maps(low, low + REACH, low, high), inner, maps(high - REACH, high, low, high)]
-            peaks.append(self.separate(torch.cat(parts, dim=2)).amax((2, 3)))
-        return torch.stack(peaks, dim=1)
-
-    def _p808(self, waveform: Tensor) -> Tensor:
-        taper = torch.hann_window(P808_FFT, device=waveform.device, dtype=waveform.dtype)
-        scores = []
-        for stretch in _stretches(waveform):
-            for window in stretch.unfold(1, WINDOW_SAMPLES - HOP, SAMPLE_RATE).unbind(1):
-                spectrum = torch.stft(window, P808_FFT, HOP, window=taper, pad_mode="constant", return_complex=True)
-                with torch.autocast(waveform.device.type, enabled=False):
-                    decibels = 10 * (power(spectrum).mT @ self.mel_filters).clamp(min=1e-10).log10()
-                decibels = (decibels - decibels.amax((1, 2), keepdim=True)).clamp(min=-P808_RANGE_DB)
-                scores.append(self.p808_head(self.p808_maps(decibels[:, None] / 40 + 1).amax((2, 3))))
-        return torch.cat(scores, dim=1).to(waveform.dtype).mean(1)
+    def _p808(self, batch: Tensor) -> Tensor:
+        taper = torch.hann_window(P808_FFT, device=batch.device, dtype=batch.dtype)
+        spectrum = torch.stft(batch, P808_FFT, HOP, window=taper, pad_mode="constant", return_complex=True)
+        with without_autocast(batch):
+            decibels = 10 * (power(spectrum).mT @ self.mel_filters).clamp(min=1e-10).log10()
+        decibels = (decibels - decibels.amax((1, 2), keepdim=True)).clamp(min=-P808_RANGE_DB)
+        return self.p808_head(self.p808_maps(decibels[:, None] / 40 + 1).amax((2, 3)))[:, 0]
 
 
-def _stretches(waveform: Tensor) -> Iterator[Tensor]:
-    """The samples under each run of consecutive scored windows."""
-    repeats, seconds = windows(waveform.shape[1])
-    waveform = waveform.repeat(1, repeats) if repeats > 1 else waveform
-    first = seconds[0]
-    for second, following in zip(seconds, [*seconds[1:], -1], strict=True):
-        if following != second + 1 or following - first == WINDOWS_AT_ONCE:
-            yield waveform[:, first * SAMPLE_RATE : second * SAMPLE_RATE + WINDOW_SAMPLES]
-            first = following
+def _stretches(waveform: Tensor, lengths: Lengths) -> Iterator[Stretch]:
+    for row, count in enumerate(row_lengths(waveform, lengths)):
+        repeats, seconds = windows(count)
+        clip = waveform[row, :count].repeat(repeats)
+        first = seconds[0]
+        for second, following in zip(seconds, [*seconds[1:], -1], strict=True):
+            if following != second + 1 or following - first == WINDOWS_AT_ONCE:
+                samples = clip[first * SAMPLE_RATE : second * SAMPLE_RATE + WINDOW_SAMPLES]
+                yield Stretch(row, count, samples, second + 1 - first)
+                first = following
+
+
+def _row_means(scores: Tensor, stretches: Sequence[Stretch]) -> Tensor:
+    """[windows, ...] to [batch, ...]."""
+    counts: Counter[int] = Counter()
+    for stretch in stretches:
+        counts[stretch.row] += stretch.windows
+    return torch.stack([own.mean(0) for own in scores.split(list(counts.values()))])
 
 
 def _read(name: str) -> dict[str, Tensor]:
@@ -150,8 +180,7 @@ def _convolutions(weights: dict[str, Tensor], layers: str) -> nn.Sequential:
     for layer in layers.split():
         name, _, pool = layer.partition("/")
         kernel = weights[f"{name}/kernel"]
-        kind = WinogradConv if min(kernel.shape[:2]) >= WIDE_CHANNELS else nn.Conv2d
-        convolution = kind(kernel.shape[1], kernel.shape[0], 3, padding=1, device="meta")
+        convolution = nn.Conv2d(kernel.shape[1], kernel.shape[0], 3, padding=1, device="meta")
         # `to` gives a one-channel kernel the strides that select the fast layout; `contiguous` would leave it alone.
         state = {"weight": kernel.to(memory_format=torch.channels_last), "bias": weights[f"{name}/bias"]}
         convolution.load_state_dict(state, assign=True)

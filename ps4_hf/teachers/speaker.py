@@ -9,8 +9,8 @@ from torch import Tensor
 
 from ..audio import SAMPLE_RATE
 from ..loading.released import read_tensors
-from ..model.features import KALDI_FRAME, KALDI_HOP, kaldi_fbank
-from ..model.padding import Lengths, by_length
+from ..model.features import KALDI_FRAME, KALDI_HOP, kaldi_fbank, kaldi_frames
+from ..model.padding import Lengths, fill_padding, lengths_if_padded, own_mean, row_lengths
 from .campplus import CamPlusPlus
 from .frozen import Frozen
 from .loading import model_files
@@ -60,14 +60,14 @@ class SpeakerEncoder(Frozen):
 
     def forward(self, waveform: Tensor, lengths: Lengths = None) -> Tensor:
         """[batch, samples] in [-1, 1] to [batch, embedding], not normalised."""
-        return by_length(self._embed, waveform, lengths)
-
-    def _embed(self, waveform: Tensor) -> Tensor:
-        if waveform.shape[1] < MIN_SAMPLES:
-            seconds, least = waveform.shape[1] / SAMPLE_RATE, MIN_SAMPLES / SAMPLE_RATE
+        if (samples := min(row_lengths(waveform, lengths))) < MIN_SAMPLES:
+            seconds, least = samples / SAMPLE_RATE, MIN_SAMPLES / SAMPLE_RATE
             raise ValueError(f"the audio lasts {seconds:g} s, but a speaker embedding needs {least:g} s")
-        features = kaldi_fbank(waveform, MELS, self.network.window)
-        return self.network(features - features.mean(1, keepdim=True)).to(waveform.dtype)
+        own = lengths_if_padded(waveform, lengths)
+        frames = kaldi_frames(own)
+        features = kaldi_fbank(fill_padding(waveform, own), MELS, self.network.window)
+        centred = fill_padding(features - own_mean(features, frames, dim=1), frames, dim=1)
+        return self.network(centred, frames).to(waveform.dtype)
 
 
 def _weights_file(source: str | os.PathLike[str]) -> Path:

@@ -15,8 +15,8 @@ from transformers.models.whisper.tokenization_whisper import LANGUAGES
 from ..annotations.languages import language_code
 from ..audio import SAMPLE_RATE
 from ..backends.precision import running_in
-from ..model.features import power, stft
-from ..model.padding import Lengths, row_lengths
+from ..model.features import power, stft, without_autocast
+from ..model.padding import Lengths, fill_padding, lengths_if_padded, row_lengths
 from .frozen import Frozen
 from .loading import load_strictly, opened
 
@@ -94,7 +94,7 @@ class Whisper(Frozen):
         """[batch, samples], padded to 30 s or to `samples`, to the feature extractor's [batch, mels, frames]."""
         waveform = F.pad(waveform, (0, (samples or self.max_samples) - waveform.shape[1]))
         energies = power(stft(waveform, self.extractor.n_fft, self.extractor.hop_length)[:, :-1])
-        with torch.autocast(waveform.device.type, enabled=False):
+        with without_autocast(waveform):
             logs = (energies @ self.mel_filters.to(energies)).clamp(min=1e-10).log10().mT
         return (torch.maximum(logs, logs.amax((1, 2), keepdim=True) - 8) + 4) / 4
 
@@ -105,26 +105,39 @@ class Whisper(Frozen):
             raise ValueError(f"there are {len(counts)} waveforms, but {len(tokens)} transcripts")
         if max(counts) > self.max_samples or max(map(len, tokens)) > self.max_tokens:
             raise ValueError(f"Whisper takes at most {self.max_samples // SAMPLE_RATE} s and {self.max_tokens} tokens")
-        rows = [row[:count] for row, count in zip(waveform, counts, strict=True)]
+        heard = fill_padding(waveform, lengths_if_padded(waveform, counts))[:, : max(counts)]
         if not self.trim:
-            return self._cross_entropy(self.log_mel(pad_sequence(rows, batch_first=True)), tokens)
-        spectra = (self.log_mel(row[None], min(len(row) + SAMPLE_RATE, self.max_samples)) for row in rows)
-        return torch.cat([self._cross_entropy(mels, [ids]) for mels, ids in zip(spectra, tokens, strict=True)])
+            return self._cross_entropy(self.log_mel(heard), tokens)
+        trimmed = [min(count + SAMPLE_RATE, self.max_samples) for count in counts]
+        mels = self.log_mel(heard, max(trimmed))
+        frames = lengths_if_padded(mels[:, 0], [count // self.extractor.hop_length for count in trimmed])
+        return self._cross_entropy(mels, tokens, frames)
 
-    def _cross_entropy(self, mels: Tensor, tokens: Sequence[Sequence[int]]) -> Tensor:
-        ids = pad_sequence([torch.tensor(row) for row in tokens], True, IGNORED).to(mels.device)
-        # The decoder is causal, so what follows a row's end needs no mask.
+    def _cross_entropy(self, mels: Tensor, tokens: Sequence[Sequence[int]], frames: Tensor | None = None) -> Tensor:
+        ids = pad_sequence([torch.tensor(row) for row in tokens], True, IGNORED).to(mels.device, non_blocking=True)
         inputs, labels = ids[:, :-1].clamp(min=0), ids[:, 1:]
         with running_in(self.dtype, mels.device):
-            logits = self.model(encoder_outputs=(self._encode(mels),), decoder_input_ids=inputs, use_cache=False).logits
+            logits = self._decode(inputs, *self._encode(mels, frames))
         losses = F.cross_entropy(logits.flatten(0, 1).to(mels.dtype), labels.flatten(), reduction="none")
         return losses.view_as(labels).sum(1) / (labels != IGNORED).sum(1)
 
-    def _encode(self, mels: Tensor) -> Tensor:
-        """The encoder's own computation, without its demand for exactly 30 s."""
-        encoder = self.model.get_encoder()
-        x = F.gelu(encoder.conv2(F.gelu(encoder.conv1(mels)))).mT.contiguous()
+    def _encode(self, mels: Tensor, frames: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """The encoder's own computation, without its demand for exactly 30 s, and the mask of its rows' padding."""
+        encoder, mask = self.model.get_encoder(), None
+        x = F.gelu(encoder.conv1(fill_padding(mels, frames)))
+        x = F.gelu(encoder.conv2(fill_padding(x, frames))).mT.contiguous()
         x = x + encoder.embed_positions.weight[: x.shape[1]]
+        if frames is not None:
+            mask = fill_padding(x.new_zeros(len(x), 1, 1, x.shape[1]), (frames + 1) // 2, -torch.inf)
         for layer in encoder.layers:
-            x = checkpoint(layer, x, None, use_reentrant=False) if self.recompute else layer(x, None)
-        return encoder.layer_norm(x)
+            x = checkpoint(layer, x, mask, use_reentrant=False) if self.recompute else layer(x, mask)
+        return encoder.layer_norm(x), mask
+
+    def _decode(self, tokens: Tensor, encoded: Tensor, mask: Tensor | None) -> Tensor:
+        """The decoder's own computation, with that mask. It is causal, so what follows a row's end needs none."""
+        decoder, steps = self.model.get_decoder(), tokens.shape[1]
+        x = decoder.embed_tokens(tokens) + decoder.embed_positions.weight[:steps]
+        causal = x.new_full((1, 1, steps, steps), -torch.inf).triu(1)
+        for layer in decoder.layers:
+            x = layer(x, causal, encoder_hidden_states=encoded, encoder_attention_mask=mask, use_cache=False)
+        return self.model.proj_out(decoder.layer_norm(x))

@@ -5,12 +5,14 @@
 import math
 import os
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any, Literal
 
-from ..pretrained import DEFAULT_DATASET, DEFAULT_MODEL
+from ..pretrained import DEFAULT_DATASET, DEFAULT_MODEL, RELEASED_FILE
 
 PROXY_LOSSES = ("ce", "sim", "vad", "dnsmos")
 SIMULATED_LOSSES = ("si_sdr", "level", "speaker_id")
+VALIDATION_FRACTION = 0.02
 SHORTEST_SECONDS = 0.25  # of a mixture or an enrollment
 
 
@@ -76,8 +78,8 @@ class TrainingArguments:
     activation_checkpointing: bool = option(True, "recompute layers to save memory", resumable=True)
     seed: int = option(42, "of new weights, the order of rows and the held-out recordings")
 
-    validation_fraction: float = option(
-        0.02, "share of recordings to hold out if there is no validation split; 0: none"
+    validation_fraction: float | None = option(
+        None, "share of recordings to hold out if there is no validation split; null: 0.02, or 0 for PS4 on REAL-PS4"
     )
     validation_dataset_name: str | None = option(None, "validate on this dataset instead", resumable=True)
     validation_split: str = option("dev", "that dataset's split", resumable=True)
@@ -106,6 +108,8 @@ class TrainingArguments:
             if isinstance(value, int | float) and not least <= value < math.inf:
                 bound = "above 0" if 0 < least < 1e-6 else f"of {least:g} or more"
                 raise ValueError(f"{one.name} is {value}, but must be a number {bound}")
+        if self.validation_fraction is None:  # recordings that the starting model has heard can't pick the best one
+            self.validation_fraction = 0.0 if self.start_has_heard(self.dataset_name) else VALIDATION_FRACTION
         simulates, proxies = bool(self.weights(SIMULATED_LOSSES)), bool(self.weights(PROXY_LOSSES))
         rules = {
             "every loss has a weight of 0": simulates or proxies,
@@ -132,6 +136,14 @@ class TrainingArguments:
         for message, holds in rules.items():
             if not holds:
                 raise ValueError(message)
+
+    def start_has_heard(self, dataset: str) -> bool:
+        """Whether this run starts from the released PS4, and the dataset is the one that it was trained on."""
+        if not self.model_name_or_path or Path(dataset).name.lower() != Path(DEFAULT_DATASET).name.lower():
+            return False
+        start = Path(self.model_name_or_path)
+        is_release = start.name == RELEASED_FILE or (start / RELEASED_FILE).is_file()
+        return is_release or self.model_name_or_path.lower() == DEFAULT_MODEL.lower()
 
     def weights(self, losses: tuple[str, ...] = PROXY_LOSSES + SIMULATED_LOSSES) -> dict[str, float]:
         """The weights of those losses that are in use."""

@@ -3,26 +3,25 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from ..audio import SAMPLE_RATE
 from ..data.simulation import SimulatedPair
-from .rows import Row
+from ..model.padding import pad_rows
+from .rows import Clip, Row
 
-RUN = 4  # rows of exactly one length that stay together: only those share a call of the separator
-BUCKET_SECONDS = 0.5
+LENGTH_BLUR = 0.1  # the share by which a step's rows may differ in length, where there are enough of them
+GPU_WIDTH_STEP = SAMPLE_RATE // 4  # samples; cuDNN plans every convolution anew for each width that it meets
 
 Loaded = TypeVar("Loaded")
 
 
 class Schedule:
-    """Length-bucketed steps of `size` rows, in a new order every epoch.
+    """Steps of `size` rows of similar length, in a new order every epoch.
 
     `size` counts all processes and passes, so the steps are the same however the work is divided.
     """
@@ -39,19 +38,12 @@ class Schedule:
         return [self.rows[row] for row in self._steps[index]]
 
     def _plan(self, rng: np.random.Generator) -> np.ndarray:
-        samples = [row.mixture.samples for row in self.rows]
-        runs, leftovers = [], []
-        for length, group in groupby(
-            sorted(rng.permutation(len(samples)), key=samples.__getitem__), samples.__getitem__
-        ):
-            members = list(group)
-            whole = len(members) // RUN * RUN
-            for start in range(0, whole, RUN):
-                runs.append((length + rng.uniform(0, BUCKET_SECONDS * SAMPLE_RATE), members[start : start + RUN]))
-            leftovers += members[whole:]
-        order = [row for _, run in sorted(runs) for row in run] + leftovers[::-1]
-        # The last step is filled up with other rows, so that every process has work.
-        filling = np.resize(rng.permutation(order), -len(order) % self.size)
+        samples = np.array([row.mixture.samples for row in self.rows])
+        # The blur mixes rows of similar length, so that a step doesn't hold one mixture's rows alone.
+        order = np.argsort(-samples * rng.uniform(1, 1 + LENGTH_BLUR, len(samples)))
+        # The last step is filled up with the next shortest rows, so that every process has work.
+        missing = -len(order) % self.size
+        filling = np.resize(order[::-1][len(order) % self.size :] if len(order) > self.size else order, missing)
         return rng.permutation(np.concatenate([order, filling]).reshape(-1, self.size))
 
 
@@ -65,9 +57,11 @@ class Batch:
 
     @classmethod
     def read(cls, rows: Sequence[Row], device: torch.device) -> Self:
-        parts = ([row.mixture for row in rows], [row.enrollment for row in rows])
-        padded = (pad_sequence([torch.from_numpy(clip.read()) for clip in clips], batch_first=True) for clips in parts)
-        return cls(rows, *(tensor.to(device) for tensor in padded))
+        def padded(clips: list[Clip]) -> Tensor:
+            multiple = GPU_WIDTH_STEP if device.type == "cuda" else 1
+            return pad_rows([torch.from_numpy(clip.read()) for clip in clips], device, multiple)[0]
+
+        return cls(rows, padded([row.mixture for row in rows]), padded([row.enrollment for row in rows]))
 
     @property
     def lengths(self) -> list[int]:

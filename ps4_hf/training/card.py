@@ -14,7 +14,6 @@ from .checkpoints import CURVES, Progress
 from .objective import speaker_source
 from .sources import Sources
 
-RELEASED_FILE = "checkpoint_epoch037.pt"
 HEARD = (
     f"**{DEFAULT_MODEL}, where this run started, has heard all of REAL-PS4.** Rows from that dataset are held out of "
     "this run only, so scores on them don't show how the model does on unseen recordings."
@@ -36,9 +35,7 @@ def caveat(args: TrainingArguments) -> str:
     """What a reader of the validation scores must know about the starting model."""
     if not args.model_name_or_path:
         return ""
-    source = args.model_name_or_path
-    named = public_name(source).lower() in (DEFAULT_MODEL.lower(), RELEASED_FILE)
-    return HEARD if named or os.path.isfile(os.path.join(source, RELEASED_FILE)) else MAYBE_HEARD
+    return HEARD if args.start_has_heard(args.validation_dataset_name or args.dataset_name) else MAYBE_HEARD
 
 
 def model_card(args: TrainingArguments, sources: Sources, progress: Progress, name: str, finished: bool) -> str:

@@ -9,11 +9,14 @@ from huggingface_hub.errors import StrictDataclassError
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..backends.precision import running_in
+from ..backends.choice import choose_backend
+from ..backends.plain import Mode
 from ..extraction.extractor import PS4Extractor
 from ..io.extras import require
 from ..io.provenance import location
 from ..model.config import PS4Config
+from ..model.cues import EncodedSpeaker
+from ..model.padding import Lengths
 from .arguments import TrainingArguments
 from .batches import Batch, SimulatedBatch
 from .objective import Objective
@@ -51,10 +54,9 @@ class Learner(nn.Module):
         if args.speaker_id_weight and not (self.trains_encoder and config.speaker_cue == "embedding"):
             raise ValueError("speaker_id_weight needs an embedding to train: {freeze_speaker_encoder: false}")
         self.classifier = nn.Linear(config.speaker_embedding_size, voices) if args.speaker_id_weight else None
-        if args.activation_checkpointing:
-            model.activation_checkpointing_enable()
+        self.mode: Mode = "recompute" if args.activation_checkpointing else "store"
         self.save_model = _add_lora(model, args) if args.lora_rank else model.save_pretrained
-        self._speakers: dict[Clip, Tensor] = {}
+        self._speakers: dict[Clip, EncodedSpeaker] = {}
 
     def forward(self, batch: Batch | SimulatedBatch, objective: Objective, tally: Tally) -> Tensor:
         """Tally the batch's losses, and return a number whose gradient is that of their weighted sum."""
@@ -65,41 +67,39 @@ class Learner(nn.Module):
 
     def extract(self, batch: Batch, tally: Tally) -> Tensor:
         """The raw output for real rows."""
-        self.model.speaker_encoder.eval()  # its norms can't take statistics from enrollments that come one by one
-        speaker, enrollment_lengths = None, batch.enrollment_lengths
-        if self.model.config.speaker_cue == "embedding":
-            clips = zip(batch.enrollment, (row.enrollment for row in batch.rows), strict=True)
-            speaker = torch.cat([self._speaker(padded, clip) for padded, clip in clips])
-        # Where nothing else looks at the enrollments, their lengths must not keep equally long mixtures apart.
-        used = speaker is None or "tf_map" in self.model.config.input_channels
-        with running_in(self.dtype, batch.mixture.device):
-            waveform = self.model(
-                batch.mixture, batch.enrollment, batch.lengths, enrollment_lengths if used else None, speaker
-            ).waveform
+        self.model.speaker_encoder.eval()  # a few enrollments of one meeting would give its norms poor statistics
+        waveform = self._separate(batch.mixture, self._speakers_of(batch), batch.lengths)
         _tally_gain(waveform, batch.mixture, tally)
         return waveform
 
-    def _speaker(self, padded: Tensor, clip: Clip) -> Tensor:
-        if self.trains_encoder:
-            return self.model.encode_speaker(padded[None, : clip.samples])
-        if clip not in self._speakers:
-            self._speakers[clip] = self.model.encode_speaker(padded[None, : clip.samples])
-        return self._speakers[clip]
+    def _separate(self, mixture: Tensor, speaker: EncodedSpeaker, lengths: Lengths = None) -> Tensor:
+        backend = choose_backend(self.model, self.dtype, self.mode if torch.is_grad_enabled() else "infer")
+        return backend(mixture, speaker, lengths)
+
+    def _speakers_of(self, batch: Batch) -> EncodedSpeaker:
+        """A frozen encoder's embedding is kept. It is computed alone, so that a resumed run finds the same numbers."""
+        config = self.model.config
+        if self.trains_encoder or config.speaker_cue == "context" or "tf_map" in config.input_channels:
+            return self.model.encode_speaker(batch.enrollment, batch.enrollment_lengths)
+        clips = [row.enrollment for row in batch.rows]
+        for clip, padded in zip(clips, batch.enrollment, strict=True):
+            if clip not in self._speakers:
+                self._speakers[clip] = self.model.encode_speaker(padded[None, : clip.samples])
+        return EncodedSpeaker.join([self._speakers[clip] for clip in clips])
 
     def _simulated(self, batch: SimulatedBatch, tally: Tally) -> Tensor:
         self.model.speaker_encoder.train(self.trains_encoder)
         speaker, losses = self.model.encode_speaker(batch.enrollment), {}
         if self.classifier:
-            losses["speaker_id"] = F.cross_entropy(self.classifier(speaker), batch.voice)
+            losses["speaker_id"] = F.cross_entropy(self.classifier(speaker.embedding), batch.voice)
         if not batch.encoder_only:
-            with running_in(self.dtype, batch.mixture.device):
-                waveform = self.model(batch.mixture, batch.enrollment, speaker=speaker).waveform
+            waveform = self._separate(batch.mixture, speaker)
             losses["si_sdr"] = separation_loss(waveform, batch.mixture, batch.target)
             if "level" in self.weights:
                 losses["level"] = level_loss(waveform, batch.mixture, batch.target)
             _tally_gain(waveform, batch.mixture, tally)
         for name, loss in losses.items():
-            tally.add(name, [loss.item()])
+            tally.add(name, loss)
         return torch.stack([self.weights[name] * loss for name, loss in losses.items()]).sum()
 
     def learned(self) -> dict[str, Tensor]:
@@ -111,7 +111,7 @@ class Learner(nn.Module):
 def _tally_gain(waveform: Tensor, mixture: Tensor, tally: Tally) -> None:
     """No loss ties the output's level to the mixture's, and the VAD loss rewards loudness, so it is worth watching."""
     output, reference = (x.detach().norm(dim=1) + 1e-8 for x in (waveform, mixture))
-    tally.add("gain_db", (20 * (output / reference).log10()).tolist())
+    tally.add("gain_db", 20 * (output / reference).log10())
 
 
 def _add_lora(model: PS4Extractor, args: TrainingArguments) -> Callable[[Path], None]:

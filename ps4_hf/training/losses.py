@@ -7,14 +7,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..annotations.timeline import Spans, to_frames
 from ..audio import SAMPLE_RATE
-from ..model.features import KALDI_FRAME, KALDI_HOP
-from ..model.padding import Lengths, row_lengths
+from ..model.features import KALDI_FRAME, KALDI_HOP, kaldi_frames
+from ..model.padding import Lengths, fill_padding, lengths_if_padded, own_mean, row_lengths, take_rows
 from ..teachers.dnsmos import Dnsmos
 from ..teachers.speaker import SpeakerEncoder
 from ..teachers.whisper import Whisper
@@ -69,13 +70,15 @@ class TranscriptLoss(nn.Module):
         _check_rows(waveform, transcripts=transcripts, languages=languages)
         obstacles = list(map(self.obstacle, transcripts, languages, counts))
         self.skipped.update(filter(None, obstacles))
-        values = waveform[:, :0].sum(1)  # zeros that `backward` accepts even if every row is skipped
+        values = list(waveform[:, :0].sum(1))  # zeros that `backward` accepts even if every row is skipped
         if rows := [row for row, obstacle in enumerate(obstacles) if not obstacle]:
             tokens = [self.whisper.tokenize(transcripts[row], languages[row]) for row in rows]
-            values[rows] = self.whisper(waveform[rows], tokens, [counts[row] for row in rows])
+            judged = self.whisper(take_rows(waveform, rows), tokens, [counts[row] for row in rows])
             if reduction == "mean":
-                return values[rows].mean()
-        return _reduce(values, reduction)
+                return judged.mean()
+            for row, value in zip(rows, judged, strict=True):
+                values[row] = value
+        return _reduce(torch.stack(values), reduction)
 
 
 class Anchors(NamedTuple):
@@ -108,7 +111,8 @@ class SimilarityLoss(nn.Module):
                 raise ValueError(f"there is no speaker encoder for {language!r}, only for {list(self.by_language)}")
             encoder = self.encoders[0] if self.by_language is None else self.by_language[language]
             rows = [row for row, spoken in enumerate(languages) if spoken == language]
-            embeddings.update(zip(rows, encoder(waveform[rows], [counts[row] for row in rows]), strict=True))
+            found = encoder(take_rows(waveform, rows), [counts[row] for row in rows])
+            embeddings.update(zip(rows, found, strict=True))
         return [embeddings[row] for row in range(len(waveform))]
 
     @torch.no_grad()
@@ -147,13 +151,13 @@ class ActivityLoss(nn.Module):
         _check_rows(waveform, segments=segments)
         if min(counts) < KALDI_FRAME:
             raise ValueError(f"a row has {min(counts)} samples, fewer than one frame of {KALDI_FRAME}")
-        values = []
-        for row, count, spans in zip(waveform, counts, segments, strict=True):
-            energy = row[:count].square().unfold(0, KALDI_FRAME, KALDI_HOP).mean(1)
-            logits = (energy.clamp(min=ENERGY_FLOOR).log() - LOG_ENERGY_THRESHOLD) / LOG_ENERGY_SCALE
-            labels = torch.from_numpy(to_frames(spans, len(logits), SAMPLE_RATE / KALDI_HOP))
-            values.append(F.binary_cross_entropy_with_logits(logits, labels.to(logits)))
-        return _reduce(torch.stack(values), reduction)
+        own = lengths_if_padded(waveform, counts)
+        energy = fill_padding(waveform, own).square().unfold(1, KALDI_FRAME, KALDI_HOP).mean(2)
+        logits = (energy.clamp(min=ENERGY_FLOOR).log() - LOG_ENERGY_THRESHOLD) / LOG_ENERGY_SCALE
+        talking = np.stack([to_frames(spans, logits.shape[1], SAMPLE_RATE / KALDI_HOP) for spans in segments])
+        labels = torch.from_numpy(talking).to(logits, non_blocking=True)
+        losses = F.binary_cross_entropy_with_logits(logits, labels, reduction="none")
+        return _reduce(own_mean(losses, kaldi_frames(own))[:, 0], reduction)
 
 
 class QualityLoss(nn.Module):

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..backends.precision import has_fast_bfloat16
+from ..model.padding import take_rows
 from ..teachers.speaker import SpeakerEncoder, default_source
 from ..teachers.whisper import Whisper
 from .arguments import PROXY_LOSSES, TrainingArguments
@@ -18,12 +19,18 @@ from .rows import Clip, Row
 from .tally import Tally
 
 NO_SEGMENTS = "no_segments"
-GPU_ROWS = {torch.float32: 2, torch.bfloat16: 4}  # that a teacher hears at once, by Whisper's dtype; on a CPU, one
+GPU_BYTES_PER_ROW = 5 << 30  # of a card, for each row that a teacher takes at once; twice that in float32
 
 
 def speaker_source(args: TrainingArguments, language: str) -> str:
     named = args.speaker_model.get(language) if isinstance(args.speaker_model, dict) else args.speaker_model
     return named or default_source(language)
+
+
+def _gpu_rows(device: torch.device, whisper_dtype: torch.dtype) -> int:
+    """By the card's size, not its free memory, so that a resumed run rounds as it did before."""
+    memory = torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 16 << 30
+    return max(1, memory // (GPU_BYTES_PER_ROW * whisper_dtype.itemsize // 2))
 
 
 class Objective:
@@ -50,11 +57,10 @@ class Objective:
         }
         weights = args.weights(PROXY_LOSSES)
         losses: dict[str, Any] = {name: load().to(device) for name, load in loaders.items() if name in weights}
-        if (
-            "ce" in losses and device.type == "cpu"
-        ):  # there the separator takes most of the time, and Whisper the memory
+        # On a CPU the separator takes most of the time, and Whisper the memory. There a batch gains a teacher nothing.
+        if "ce" in losses and device.type == "cpu":
             losses["ce"].whisper.recompute = args.activation_checkpointing
-        return cls(losses, weights, 1 if device.type == "cpu" else GPU_ROWS[whisper_dtype])
+        return cls(losses, weights, 1 if device.type == "cpu" else _gpu_rows(device, whisper_dtype))
 
     def obstacle(self, name: str, row: Row) -> str | None:
         """Why a loss skips a row, if it does."""
@@ -96,11 +102,13 @@ class Objective:
                     kept.append(index)
             for start in range(0, len(kept), self.rows_at_once):
                 indices = kept[start : start + self.rows_at_once]
-                heard = waveform.detach()[indices].requires_grad_(waveform.requires_grad)
-                values = self._values(name, heard, batch, indices)
-                if heard.requires_grad:
-                    gradient[indices] += weight / len(waveform) * torch.autograd.grad(values.sum(), heard)[0]
-                tally.add(name, values.tolist())
+                outputs = take_rows(waveform.detach(), indices).requires_grad_(waveform.requires_grad)
+                values = self._values(name, outputs, batch, indices)
+                tally.add(name, values)
+                if outputs.requires_grad:
+                    (slopes,) = torch.autograd.grad(values.sum(), outputs)
+                    for index, slope in zip(indices, slopes, strict=True):
+                        gradient[index].add_(slope, alpha=weight / len(waveform))
         return gradient
 
     def _values(self, name: str, waveform: Tensor, batch: Batch, indices: Sequence[int]) -> Tensor:
@@ -117,7 +125,8 @@ class Objective:
             ]
             mixtures = [self._embedding(batch.mixture[i], batch.rows[i].mixture, batch.rows[i]) for i in indices]
             labels = [Anchors(enrollments, mixtures), languages]
-        return self.losses[name](waveform, *labels, [row.mixture.samples for row in rows], "none")
+        lengths = [row.mixture.samples for row in rows]
+        return self.losses[name](waveform[:, : max(lengths)] if waveform.is_cpu else waveform, *labels, lengths, "none")
 
     @torch.no_grad()
     def _embedding(self, padded: Tensor, clip: Clip, row: Row) -> Tensor:

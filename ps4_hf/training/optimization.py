@@ -1,6 +1,5 @@
 """One step: gradients over passes and processes, and the update."""
 
-import math
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -58,7 +57,7 @@ class Stepper:
         self.scaler = torch.amp.GradScaler(accelerator.device.type, FIRST_LOSS_SCALE, enabled=scaled)
 
     def gradients(self, batches: Sequence[Batch | SimulatedBatch]) -> Tally:
-        """Accumulate the mean gradient of all processes' batches."""
+        """Accumulate the mean gradient of all processes' batches, and return this process's tally."""
         tally = Tally()
         for index, batch in enumerate(batches, 1):
             with self.accelerator.no_sync(self.parallel) if index < len(batches) else nullcontext():
@@ -66,14 +65,15 @@ class Stepper:
                 self.accelerator.backward(self.scaler.scale(loss))
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
-        return tally.of_all_processes()
+        return tally
 
     def step(self, batches: Sequence[Batch | SimulatedBatch], rate: float) -> Tally | None:
         """Update the model. If a loss or the gradient is not finite on any process, all leave it as it was."""
         statistics = [buffer.clone() for buffer in self.learner.buffers()] if self.learner.trains_encoder else None
         tally = self.gradients(batches)
-        norm = self.accelerator.clip_grad_norm_(self.learner.parameters(), self.args.max_grad_norm).item()
-        finite = math.isfinite(norm) and tally.is_finite()
+        tally.add("grad_norm", self.accelerator.clip_grad_norm_(self.learner.parameters(), self.args.max_grad_norm))
+        tally = tally.of_all_processes()  # the one place at which a step waits for a GPU
+        finite = tally.is_finite()
         if finite:
             for optimizer in self.optimizers:
                 for group in optimizer.param_groups:
@@ -84,7 +84,6 @@ class Stepper:
                 buffer.copy_(before)
         self.scaler.update()
         self.learner.zero_grad()
-        tally.add("grad_norm", [norm])
         return tally if finite else None
 
     def state_dict(self) -> dict[str, Any]:

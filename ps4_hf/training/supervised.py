@@ -15,8 +15,9 @@ TOLERANCE_DB = 3.0  # smaller errors of level count less than in proportion
 def separation_loss(output: Tensor, mixture: Tensor, target: Tensor) -> Tensor:
     """Minus the mean SI-SDR. An absent target has none, and adds 0."""
     present = target.any(1)
-    scores, before = (si_sdr(waveform[present], target[present]) for waveform in (output, mixture))
-    return -torch.where(before > EASY_DB, scores.clamp(max=CEILING_DB), scores).sum() / len(output)
+    scores, before = si_sdr(output, target), si_sdr(mixture, target)
+    capped = torch.where(before > EASY_DB, scores.clamp(max=CEILING_DB), scores)
+    return -torch.where(present, capped, 0.0).mean()
 
 
 def level_loss(output: Tensor, mixture: Tensor, target: Tensor) -> Tensor:
@@ -27,6 +28,6 @@ def level_loss(output: Tensor, mixture: Tensor, target: Tensor) -> Tensor:
     present = target.any(1)
     reference = torch.where(present[:, None], target, mixture)
     gains = (output.square().sum(1) + 1e-8) / (reference.square().sum(1) + 1e-8)
-    usual = gains[present].log().mean().exp().detach()
+    usual = ((gains.log() * present).sum() / present.sum()).exp().detach()
     levels = 10 * (gains / usual + 10 ** (SILENT_DB / 10)).log10()
     return F.smooth_l1_loss(levels, torch.where(present, 0.0, SILENT_DB), beta=TOLERANCE_DB)

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from ps4_hf import audio
 from ps4_hf.io.extras import require
-from ps4_hf.model.padding import by_length
+from ps4_hf.model.padding import row_lengths
 from ps4_hf.teachers import dnsmos
 from ps4_hf.teachers.speaker import MIN_SAMPLES, SpeakerEncoder, default_source
 from ps4_hf.teachers.whisper import Whisper
@@ -81,7 +81,7 @@ def test_each_language_has_the_benchmarks_encoder():
 @pytest.mark.parametrize("lengths", [[5], [0, 5], [5, 11]])
 def test_impossible_lengths_are_refused(lengths):
     with pytest.raises(ValueError, match="lengths"):
-        by_length(torch.sum, torch.zeros(2, 10), lengths)
+        row_lengths(torch.zeros(2, 10), lengths)
 
 
 @pytest.mark.parametrize(
@@ -129,6 +129,17 @@ def test_dnsmos_equals_onnx_runtime(samples, starts, monkeypatch):
     model, padded = dnsmos.Dnsmos(), torch.cat([clip, noise(999)])[None]
     scores = [*model(padded, [samples])[0], *model.p808(padded, [samples])]
     np.testing.assert_allclose(scores, expected, atol=1e-4)
+
+
+def test_dnsmos_gives_rows_that_share_a_pass_their_own_scores(monkeypatch):
+    """As on a GPU. The first row is repeated to two windows whose maps repeat, and the second has one window."""
+    model, batch, lengths = dnsmos.Dnsmos(), noise(2, 150_000).requires_grad_(), [89_600, 150_000]
+    results = []
+    for together in (1, 2):
+        monkeypatch.setattr(dnsmos, "CPU_STRETCHES", together)
+        scores = model(batch, lengths)
+        results.append((scores.detach(), *torch.autograd.grad(scores.sum(), batch)))
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-3)
 
 
 @pytest.mark.parametrize(("mels", "english_only"), [(80, False), (128, False), (80, True)])

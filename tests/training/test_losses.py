@@ -3,6 +3,8 @@ import csv
 import pytest
 import torch
 from safetensors.torch import load_file
+from support.models import agreement
+from support.standins import seeded
 from support.teacher_files import (
     campplus_file,  # noqa: F401
     random_whisper,
@@ -11,6 +13,7 @@ from support.teacher_files import (
 from torch.nn.utils.rnn import pad_sequence
 
 from ps4_hf import audio
+from ps4_hf.teachers.resnet import ResNet34
 from ps4_hf.teachers.speaker import SpeakerEncoder
 from ps4_hf.teachers.whisper import Whisper
 from ps4_hf.training.losses import ActivityLoss, Anchors, QualityLoss, SimilarityLoss, TranscriptLoss
@@ -36,9 +39,10 @@ def per_row(request, whisper, campplus_file):
     if name in ("ce", "trimmed ce"):
         loss = TranscriptLoss(Whisper(*random_whisper(), trim=name != "ce")).to(dtype)
         return lambda x, lengths=None: loss(x, ["some words"] * len(x), ["en"] * len(x), lengths, "none")
-    if name == "sim":
-        loss = SimilarityLoss(SpeakerEncoder.from_pretrained(campplus_file), margin=2).to(dtype)
-        enrollment, mixture = noise(2, 192).to(dtype)
+    if name in ("sim", "resnet"):
+        encoder = SpeakerEncoder.from_pretrained(campplus_file) if name == "sim" else SpeakerEncoder(seeded(ResNet34()))
+        loss = SimilarityLoss(encoder, margin=2).to(dtype)
+        enrollment, mixture = noise(2, 192 if name == "sim" else 256).to(dtype)
         return lambda x, lengths=None: loss(
             x, Anchors([enrollment] * len(x), [mixture] * len(x)), ["en"] * len(x), lengths, "none"
         )
@@ -65,6 +69,18 @@ def test_gradients_equal_finite_differences(per_row, samples):
     slope = (per_row(waveform + step * direction) - value).item() / step
     assert abs(slope) > 1e-4
     assert (slopes * direction).sum().item() == pytest.approx(slope, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "per_row", [(name, torch.float64) for name in ["ce", "trimmed ce", "sim", "resnet", "vad"]], indirect=True
+)
+def test_a_padded_row_has_its_own_loss_and_gradient(per_row):
+    batch, lengths = noise(3, 41_000).double(), [9001, 41_000, 33_333]
+    values, slopes = gradient(per_row, batch, lengths)
+    for row, length in enumerate(lengths):
+        value, slope = gradient(per_row, batch[row, None, :length])
+        assert values[row].item() == pytest.approx(value.item(), rel=1e-6)
+        assert agreement(slopes[row, :length], slope[0]) > 60
 
 
 @pytest.mark.parametrize("per_row", [*NAMES, "trimmed ce"], indirect=True)

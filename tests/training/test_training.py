@@ -101,7 +101,7 @@ def test_a_batchs_gradient_is_the_mean_of_its_rows_plain_gradients(arguments, ra
 
     learner, embedded = Learner(model, args, torch.float32).train(), []
     for encoder in (model.speaker_encoder, sim.encoders[0]):
-        encoder.register_forward_hook(lambda _, __, output: embedded.append(output.requires_grad))
+        encoder.register_forward_hook(lambda _, __, output: embedded.append(output[0].requires_grad))
     for _ in range(2):
         tally = Tally()
         slopes = torch.autograd.grad(learner(Batch.read(rows, CPU), objective, tally), trained)

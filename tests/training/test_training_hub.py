@@ -73,7 +73,9 @@ def test_an_adapter_of_the_released_model_is_pushed_with_its_warning(hub, argume
     hub.seed("TaurenMountain/PS4", inputs / "base")
     hub.seed("TaurenMountain/REAL-PS4", inputs / "corpus", repo_type="dataset")
     names = {"model_name_or_path": "TaurenMountain/PS4", "dataset_name": "TaurenMountain/REAL-PS4"}
-    train(args := arguments("voice", **names, lora_rank=2, push_to_hub=True, hub_private=False))
+    train(
+        args := arguments("voice", **names, lora_rank=2, push_to_hub=True, hub_private=False, validation_fraction=0.02)
+    )
     assert not hub.repo(REPO).private
     card = ModelCard(hub.repo(REPO).files()["README.md"].decode())
     assert (card.data.base_model, card.data.datasets) == ("TaurenMountain/PS4", ["TaurenMountain/REAL-PS4"])

@@ -91,6 +91,20 @@ def test_a_misspelt_flag_is_an_error():
         parse_arguments(["--max_step", "3"])
 
 
+@pytest.mark.parametrize(
+    ("changes", "fraction"),
+    [
+        ({}, 0),
+        ({"model_name_or_path": "saved/checkpoint_epoch037.pt", "dataset_name": "data/REAL-PS4/"}, 0),
+        ({"dataset_name": "my-corpus"}, 0.02),
+        ({"model_name_or_path": "mini"}, 0.02),
+        ({"validation_fraction": 0.1}, 0.1),
+    ],
+)
+def test_no_checkpoint_is_picked_on_recordings_that_the_start_has_heard(changes, fraction):
+    assert TrainingArguments(**changes).validation_fraction == fraction
+
+
 def test_the_rate_holds_for_an_epoch_and_then_falls_exponentially():
     rates = [learning_rate(TrainingArguments(), step, 30, 10) for step in (0, 9, 19, 29)]
     assert rates == pytest.approx([1e-5, 1e-5, 10**-5.5, 1e-6])
@@ -109,14 +123,14 @@ def test_an_epoch_has_every_row_in_full_steps_whenever_it_is_asked_for(lengths, 
     assert Schedule(rows, size, 0)[steps[-1]] == batches[-1]
 
 
-def test_batches_hold_rows_of_one_length_in_a_new_order_each_epoch():
+def test_batches_hold_rows_of_similar_length_in_a_new_order_each_epoch():
     lengths = 160 * np.random.default_rng(0).integers(500, 3000, 700)  # as in REAL-PS4, ten rows share a mixture
     rows = [row(int(length), name=f"{index}-{copy}") for index, length in enumerate(lengths) for copy in range(10)]
     schedule = Schedule(rows, 4, 0)
     epochs = [[schedule[epoch * 1750 + step] for step in range(1750)] for epoch in range(2)]
     samples = np.array([[one.mixture.samples for one in batch] for batch in epochs[0]])
-    assert (np.ptp(samples, axis=1) == 0).mean() > 0.8
-    assert samples.sum() / (4 * samples.max(1).sum()) > 0.99
+    assert (np.ptp(samples, axis=1) == 0).mean() < 0.05  # not one mixture's rows alone
+    assert (samples.max(1) / samples.min(1)).max() < 1.11
     assert abs(np.corrcoef(samples[:, 0], np.arange(1750))[0, 1]) < 0.1
     assert epochs[0] != epochs[1]
 
