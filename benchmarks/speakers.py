@@ -1,10 +1,8 @@
 """Measures the figures in docs/speakers.md."""
 
-import csv
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import cycle
-from pathlib import Path
 
 import numpy as np
 from meetings import LEVEL_DB, SNR_DB, places, seat

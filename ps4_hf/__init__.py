@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .data.builder import load_dataset
     from .extraction.extractor import PS4Extractor
+    from .extraction.options import Options
     from .extraction.pipeline import pipeline
-    from .extraction.tracks import extract_tracks
+    from .extraction.tracks import diarize, extract_tracks
     from .model.config import PS4Config
 
 __version__ = "0.1.0"
-__all__ = ["PS4Config", "PS4Extractor", "extract_tracks", "load_dataset", "pipeline"]
+__all__ = ["Options", "PS4Config", "PS4Extractor", "diarize", "extract_tracks", "load_dataset", "pipeline"]
 
 _MODULES = {
+    "Options": ".extraction.options",
+    "diarize": ".extraction.tracks",
     "PS4Config": ".model.config",
     "PS4Extractor": ".extraction.pipeline",  # by way of the module that registers its task with transformers
     "extract_tracks": ".extraction.tracks",
@@ -26,3 +29,7 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(_MODULES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -20,6 +20,19 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+@pytest.fixture(autouse=True)
+def own_segmentation(request):
+    """Whether the segmentation model can be had is remembered. What a test's own Hub answers stays in that test."""
+    if "hub" not in request.fixturenames:
+        yield
+        return
+    from ps4_hf.extraction import people
+
+    people._segmentation_on.cache_clear()
+    yield
+    people._segmentation_on.cache_clear()
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Reference outputs and real recordings, which are kept beside the repository."""

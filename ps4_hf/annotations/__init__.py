@@ -2,7 +2,7 @@
 
 from .diarization import Diarization, TurnIndex, recording_turns, turns_of
 from .entries import NoSpeakers
-from .names import speakers_named
+from .names import name_key, speakers_named
 from .reading import SUFFIXES, read_annotation
 from .writing import write_rttm, write_srt
 
@@ -11,6 +11,7 @@ __all__ = [
     "Diarization",
     "NoSpeakers",
     "TurnIndex",
+    "name_key",
     "read_annotation",
     "recording_turns",
     "speakers_named",

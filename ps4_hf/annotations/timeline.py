@@ -92,6 +92,12 @@ def subtract(spans: Spans, removed: Spans) -> list[Span]:
     return merge(kept)
 
 
+def intersect(spans: Spans, others: Spans) -> list[Span]:
+    """The parts of `spans` inside `others`."""
+    spans = merge(spans)
+    return subtract(spans, subtract(spans, others))
+
+
 def activity(turns: Iterable[Turn]) -> dict[str, list[Span]]:
     """Each speaker's spans, in order of first appearance."""
     spans: dict[str, list[Span]] = {}

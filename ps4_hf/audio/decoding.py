@@ -176,7 +176,9 @@ def _is_whole(sound: soundfile.SoundFile) -> bool:
     continues = "Junk after the last page" in sound.extra_info  # as Ogg files do that were joined
     if cut or (continues and "lacks an end-of-stream" in sound.extra_info):
         raise ValueError(f"the file is truncated after {sound.frames / sound.samplerate:.1f} s")
-    return not continues
+    # FFmpeg 5 may leave an Opus stream's end unmarked, and libsndfile then takes its last page for damage.
+    unmarked = sound.subtype == "OPUS" and "lacks an end-of-stream" in sound.extra_info
+    return not (continues or unmarked)
 
 
 def _seekable(sound: soundfile.SoundFile) -> Decoder:

@@ -27,7 +27,7 @@ def run_demo(model: PS4Extractor, folder: Path) -> dict[str, tuple[float, float]
     panels, scores = {"Before: both voices at once": mixture}, {}
     for name, source in zip(VOICES, sources, strict=True):
         enrollment = audio.read(VOICES_FOLDER / name / "enrollment.flac")
-        voice = model.extract(mixture, enrollment)
+        voice = model.extract(mixture, enrollment, mute=False)  # muting needs a model from the Hub
         audio.write(folder / f"{name}.enrollment.wav", enrollment)
         audio.write(folder / f"{name}.wav", voice)
         before, after = si_sdr(torch.from_numpy(np.stack([mixture, voice])), torch.from_numpy(source)).tolist()

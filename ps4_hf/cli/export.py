@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from ..io.extras import require
 from ..io.files import check_output
 from ..pretrained import DEFAULT_MODEL
 from .options import Model
@@ -22,11 +23,10 @@ def export(
     check_output(output, overwrite)
 
     with importing():
-        from ..backends.kernels import onnx_libraries
         from ..export.onnx import export_onnx
         from ..extraction.extractor import PS4Extractor
 
-        onnx_libraries()  # a missing one shows before a model is downloaded
+        require("onnxruntime", "onnx")  # a missing one shows before a model is downloaded
 
     agreement = export_onnx(PS4Extractor.from_pretrained(model), output)
     print(f"{output}: {output.stat().st_size / 1e6:.1f} MB; it agrees with PyTorch to {agreement:.0f} dB")

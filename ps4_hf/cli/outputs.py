@@ -1,103 +1,119 @@
-"""The files that a command will write for each recording, checked before any model is loaded."""
+"""The files that `ps4 extract` will write for each recording, checked before any model is loaded."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count, takewhile
 from pathlib import Path
-from typing import TypeAlias
 
 from .. import audio
-from ..annotations import read_annotation, turns_of
+from ..annotations import TurnIndex, speakers_named
 from ..annotations.timeline import Turn
-from ..extraction.enrollment import speakers_named
+from ..extraction.choices import chosen_info
+from ..extraction.enrollment import check_span, span_of
+from ..extraction.options import Options
 from ..io.files import check_output
 from ..io.names import safe_name
 from .jobs import Job
+from .whom import Whom
 
 MAX_SPEAKERS = 100  # of one recording at once; each holds its files open, and a window in memory
-
-Files: TypeAlias = dict[str, Path]  # one speaker's, by kind: audio, rest, rttm, srt, txt
 
 
 @dataclass(frozen=True)
 class Task:
     """A recording that can be opened, with outputs that can be written."""
 
-    recording: Path
-    seconds: float | None
+    job: Job
+    info: audio.Info
     turns: list[Turn] | None  # its part of the diarization
-    speaker: str | None  # the one who was asked for, as the diarization spells it
-    files: dict[str | None, Files]  # by the diarization's speakers, or else under None
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """What was asked for, of every recording."""
-
-    diarization: Path | None = None
-    speaker: str | None = None
-    keep_rate: bool = False
-    rest: bool = False
-    activity: bool = False
-    text: bool = False
-    overwrite: bool = False
 
 
 class Outputs:
-    """Turns jobs into tasks. No output replaces an input or another output."""
+    """Names the outputs. None replaces an input or another output."""
 
-    def __init__(self, wanted: Wanted, jobs: list[Job], clips: Iterable[Path]) -> None:
-        self.wanted, self.turns = wanted, read_annotation(wanted.diarization) if wanted.diarization else []
-        self.by_recording: dict[str | None, list[Turn]] = {}
-        for turn in self.turns:
-            self.by_recording.setdefault(turn.recording, []).append(turn)
-        if len(jobs) > 1 and len(self.by_recording) == 1:
-            raise ValueError(f"{wanted.diarization}: it describes one recording, but {len(jobs)} were given")
-        inputs = [*(job.recording for job in jobs), *clips, *filter(None, [wanted.diarization])]
-        self.inputs = set(map(_identity, inputs)) - {None}
-        self.taken: set[str] = set()
+    def __init__(
+        self, whom: Whom, options: Options, jobs: Sequence[Job], *, activity: bool, text: bool, overwrite: bool
+    ) -> None:
+        self.whom, self.options = whom, options
+        self.activity, self.text, self.overwrite = activity, text, overwrite
+        self.index = TurnIndex(whom.diarization) if whom.diarization else None
+        if self.index and len(jobs) > 1 and len(self.index.recordings) == 1:
+            raise ValueError(f"{whom.diarization}: it describes one recording, but {len(jobs)} were given")
+        inputs = [*(job.recording for job in jobs), *whom.clips, *filter(None, [whom.diarization])]
+        self._inputs = set(map(_identity, inputs)) - {None}
+        self._owners: dict[str, tuple[Job, str | None, str]] = {}
 
     def task(self, job: Job) -> Task:
-        info = audio.info(job.recording)
-        turns, speakers = self._diarization(job.recording)
-        files = {name: self._files(job, name) for name in speakers}
-        for own in files.values():
-            audio.format_for(own["audio"], info.rate if self.wanted.keep_rate else audio.SAMPLE_RATE, info.seconds or 0)
-            for path in own.values():
-                self._claim(path)
-        return Task(job.recording, info.seconds, turns, speakers[0] if self.wanted.speaker else None, files)
+        """Check all that can be known of a job from headers and annotations."""
+        info = chosen_info(job.recording, self.options, str(job.recording))
+        for span in filter(None, map(span_of, self.whom.pieces)):
+            check_span(span, str(job.recording), info.seconds)
+        task = Task(job, info, self.index.turns(job.recording, info.seconds) if self.index else None)
+        self.check(task, self._expected_speakers(task))
+        return task
 
-    def _diarization(self, recording: Path) -> tuple[list[Turn] | None, list[str | None]]:
-        if not (path := self.wanted.diarization):
-            return None, [None]
-        exact = None not in self.by_recording and self.by_recording.get(recording.stem)  # spares a search of them all
-        turns = exact or turns_of(self.turns, recording, path)
-        names = speakers_named(turns, self.wanted.speaker, str(path))
-        if len(names) > MAX_SPEAKERS:
-            raise ValueError(f"{path}: it has {len(names)} speakers, and the limit is {MAX_SPEAKERS}; use --speaker")
-        return turns, [*names]
-
-    def _files(self, job: Job, speaker: str | None) -> Files:
+    def files(self, job: Job, speaker: str) -> dict[str, Path]:
+        """One speaker's, by kind."""
         voice = job.output
-        if speaker and not job.named:
+        if self.whom.names_outputs and not job.named:
             voice = voice.with_suffix(f".{safe_name(speaker)}{voice.suffix}")
-        suffixes = {
-            "audio": voice.suffix,
-            "rest": self.wanted.rest and f".rest{voice.suffix}",
-            "rttm": self.wanted.activity and ".rttm",
-            "srt": self.wanted.text and ".srt",
-            "txt": self.wanted.text and ".txt",
-        }
-        return {kind: voice.with_suffix(suffix) for kind, suffix in suffixes.items() if suffix}
+        suffixes = {"audio": voice.suffix}
+        if self.options.rest:
+            suffixes["rest"] = f".rest{voice.suffix}"
+        if self.activity:
+            suffixes["rttm"] = ".rttm"
+        if self.text:
+            suffixes.update(srt=".srt", txt=".txt")
+        return {kind: voice.with_suffix(suffix) for kind, suffix in suffixes.items()}
 
-    def _claim(self, path: Path) -> None:
+    def shared_files(self, job: Job) -> dict[str, Path]:
+        """Those that cover all of a recording's speakers, by kind."""
+        files = {}
+        if self.activity and not self.whom.is_one and not self.whom.diarization:
+            files["rttm"] = job.output.with_suffix(".rttm")
+        return files
+
+    def superseded(self, job: Job, speakers: Sequence[str]) -> list[Path]:
+        """What an earlier run wrote for further speakers that it found. Beside the new tracks, it would mislead."""
+        if not (self.overwrite and self.whom.is_everyone):
+            return []
+        numbered = (f"speaker_{number}" for number in count(len(speakers) + 1))
+        earlier = takewhile(lambda name: self.files(job, name)["audio"].is_file(), numbered)
+        paths = (path for name in earlier if name not in speakers for path in self.files(job, name).values())
+        return [path for path in paths if _identity(path) not in self._inputs]
+
+    def check(self, task: Task, speakers: Sequence[str]) -> None:
+        job, info = task.job, task.info
+        if len(speakers) > MAX_SPEAKERS:
+            origin = self.whom.diarization or job.recording
+            raise ValueError(
+                f"{origin}: it has {len(speakers)} speakers, and the limit is {MAX_SPEAKERS}; use --speaker"
+            )
+        rate = info.rate if self.options.keep_rate else audio.SAMPLE_RATE
+        for speaker in speakers:
+            for kind, path in self.files(job, speaker).items():
+                if kind in ("audio", "rest"):
+                    audio.format_for(path, rate, info.seconds or 0, info.channels if kind == "rest" else 1)
+                self._reserve(path, (job, speaker, kind))
+        for kind, path in self.shared_files(job).items():
+            self._reserve(path, (job, None, kind))
+
+    def _expected_speakers(self, task: Task) -> list[str]:
+        """Of the speakers who are yet to be found, only the first one's name is sure."""
+        if task.turns is None:
+            return self.whom.names or ["speaker_1"]
+        asked = self.whom.names if self.whom.names_outputs and self.whom.names else [None]
+        return [name for one in asked for name in speakers_named(task.turns, one, str(self.whom.diarization))]
+
+    def _reserve(self, path: Path, owner: tuple[Job, str | None, str]) -> None:
         key = unicodedata.normalize("NFC", str(path.absolute())).casefold()  # as macOS and Windows compare names
-        if key in self.taken:
+        if self._owners.get(key, owner) != owner:
             raise ValueError(f"{path}: two outputs would have this name; rename one recording or speaker")
-        if _identity(path) in self.inputs:
+        if _identity(path) in self._inputs:
             raise ValueError(f"{path}: this is one of the inputs; choose another output with -o")
-        check_output(path, self.wanted.overwrite)
-        self.taken.add(key)
+        check_output(path, self.overwrite)
+        self._owners[key] = owner
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

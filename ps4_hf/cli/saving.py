@@ -1,92 +1,80 @@
-"""Tracks to files, written as they are computed."""
+"""A recording's tracks to files. They are written as they are computed, and appear all together or not at all."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .. import audio
 from ..annotations import timeline, write_rttm, write_srt
-from ..annotations.timeline import Span, Turn
-from ..audio import SAMPLE_RATE
-from ..extraction.enrollment import Piece, span_of
-from ..extraction.recording import Recording
-from ..extraction.targets import Options, Target, find_targets
-from ..extraction.tracks import joined_speech, stream_tracks
-from ..io.files import atomic
-from .outputs import Files, Task
+from ..annotations.timeline import Turn
+from ..extraction.tracks import Extraction
+from ..io.files import claim, together
+from ..io.tables import write_text
+from .outputs import Outputs, Task
 
 if TYPE_CHECKING:
-    from ..extraction.extractor import PS4Extractor
+    from ..extraction.transcription import Transcriber
+
+Files = Mapping[str, Path]  # by kind
 
 
-@dataclass(frozen=True)
-class Saved:
-    path: Path
-    seconds: float
-    speech_seconds: float
-    muted_seconds: float
+def save(task: Task, extraction: Extraction, outputs: Outputs, transcriber: "Transcriber | None") -> list[str]:
+    """Write a recording's outputs, and return a line about each track."""
+    job, names = task.job, extraction.speakers()
+    with claim(job.output):
+        outputs.check(task, names)
+        with together(job.output.parent, outputs.overwrite) as folder:
+            hidden = {name: _inside(folder, outputs.files(job, name)) for name in names}
+            _write_audio(extraction, hidden, task.info.channels)
+            turns = {name: [Turn(*span, name) for span in extraction.speech(name)] for name in names}
+            for name, files in hidden.items():
+                _write_activity(files, turns[name], job.recording)
+                if transcriber:
+                    said = transcriber(files["audio"], extraction.speech(name), name)
+                    _write_transcript(files, said, outputs.whom.names_outputs)
+            shared = _inside(folder, outputs.shared_files(job))
+            _write_activity(shared, [turn for own in turns.values() for turn in own], job.recording)
+        for path in outputs.superseded(job, names):
+            path.unlink(missing_ok=True)
+    return [f"{outputs.files(job, name)['audio']}: {_summary(task, extraction, name)}" for name in names]
 
 
-@dataclass
-class Saver:
-    """Everything that a command's recordings have in common."""
+def _inside(folder: Path, files: Files) -> Files:
+    return {kind: folder / path.name for kind, path in files.items()}
 
-    model: "PS4Extractor"
-    options: Options
-    enrollment: Sequence[Piece] = ()
-    transcriber: Callable[[Path, Sequence[Span], str], list[Turn]] | None = None
-    _shared: dict[str, Target] | None = None
 
-    def save(
-        self, task: Task, progress: Callable[[float], None], on_error: Callable[[ValueError], None]
-    ) -> list[Saved]:
-        recording = Recording(task.recording)
-        rate = recording.info.rate if self.options.keep_rate else SAMPLE_RATE
-        targets = self._targets(recording, task, on_error)
-        if not targets:
-            return []
-        paths = {name: task.files[name if task.turns else None] for name in targets}
-        speech: dict[str, list[Span]] = {name: [] for name in targets}
-        muted, samples = dict.fromkeys(targets, 0.0), dict.fromkeys(targets, 0)
-        with ExitStack() as stack:
-            writers = {
-                (name, kind): stack.enter_context(audio.writer(own[kind], rate))
-                for name, own in paths.items()
-                for kind in own.keys() & {"audio", "rest"}
-            }
-            for stretch in stream_tracks(recording, targets, self.options, progress):
-                for (name, kind), append in writers.items():
-                    append(getattr(stretch[name], kind))
-                for name, track in stretch.items():
-                    samples[name] += len(track.audio)
-                    speech[name] += track.speech
-                    muted[name] += timeline.length(track.muted)
-        saved = []
-        for name, own in paths.items():
-            spans = joined_speech(speech[name])
-            self._save_text(own, spans, name, task)
-            saved.append(Saved(own["audio"], samples[name] / rate, timeline.length(spans), muted[name]))
-        return saved
+def _write_audio(extraction: Extraction, files: Mapping[str, Files], channels: int) -> None:
+    with ExitStack() as stack:
+        voices, rests, rate = {}, {}, extraction.sampling_rate
+        for name, own in files.items():
+            voices[name] = stack.enter_context(audio.writer(own["audio"], rate))
+            if "rest" in own:
+                rests[name] = stack.enter_context(audio.writer(own["rest"], rate, channels=channels))
+        for block in extraction.blocks():
+            for name, (voice, rest) in block.items():
+                voices[name](voice)
+                if rest is not None:
+                    rests[name](rest)
 
-    def _targets(self, recording: Recording, task: Task, on_error: Callable[[ValueError], None]) -> dict[str, Target]:
-        enrollment = self.enrollment or None
-        targets = self._shared or find_targets(
-            self.model, recording, enrollment, task.turns, task.speaker, self.options, on_error
-        )
-        if not task.turns and not any(map(span_of, self.enrollment)):  # the same person for every recording
-            self._shared = targets
-        return targets
 
-    def _save_text(self, paths: Files, speech: Sequence[Span], speaker: str, task: Task) -> None:
-        if "rttm" in paths:
-            recording = os.fsencode(task.recording.stem).decode(errors="replace")  # a file's name need not be text
-            write_rttm(paths["rttm"], [Turn(*span, speaker) for span in speech], recording)
-        if self.transcriber:
-            turns = self.transcriber(paths["audio"], speech, speaker)
-            write_srt(paths["srt"], turns, speakers=task.turns is not None)
-            with atomic(paths["txt"]) as partial:
-                lines = (f"[{turn.start:.2f}-{turn.end:.2f}] {turn.text}\n" for turn in turns)
-                partial.write_text("".join(lines), encoding="utf-8")
+def _write_activity(files: Files, turns: Sequence[Turn], recording: Path) -> None:
+    if "rttm" in files:
+        name = os.fsencode(recording.stem).decode(errors="replace")  # a file's name need not be text
+        write_rttm(files["rttm"], turns, name)
+
+
+def _write_transcript(files: Files, turns: Sequence[Turn], with_names: bool) -> None:
+    write_srt(files["srt"], turns, speakers=with_names)
+    write_text(files["txt"], "".join(f"[{turn.start:.2f}-{turn.end:.2f}] {turn.text}\n" for turn in turns))
+
+
+def _summary(task: Task, extraction: Extraction, name: str) -> str:
+    parts = [f"{timeline.length(extraction.speech(name)):.1f} s of speech in {extraction.seconds:.1f} s"]
+    if muted := timeline.length(extraction.plan.targets[name].muted):
+        parts.append(f"muted {muted:.1f} s in which only others talk")
+    if task.info.channels > 1 and extraction.options.channel is None:
+        turned = ", an inverted one turned over" if extraction.plan.recording.weights.min() < 0 else ""
+        parts.append(f"from {task.info.channels} channels mixed{turned} (--channel picks one)")
+    return "; ".join(parts)

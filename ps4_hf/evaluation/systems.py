@@ -11,9 +11,11 @@ import numpy as np
 import torch
 
 from .. import __version__, audio
+from ..audio import Samples
 from ..backends.precision import resolve_precision
 from ..backends.workers import Workers
 from ..extraction.extractor import PS4Extractor
+from ..extraction.inference import Inference, similar_lengths
 from ..io.names import safe_name
 from ..io.provenance import digest, files_digest, location, public_name, weights_digest
 from ..io.tables import read_table, write_table
@@ -130,31 +132,41 @@ def separate(
     recipe = digest(__version__, system.record["weights"], settings, precision, system.record["device"])
     paths = {row: path for row, path in enumerate(system.outputs) if path}
 
-    def run(rows: list[int]) -> dict[int, str]:
-        """The rows of one enrollment."""
-        enrollment, speaker, errors = audio.read(pairs[rows[0]].enrollment), None, {}
+    keys = {row: digest(recipe, clips[pairs[row].mixture], clips[pairs[row].enrollment]) for row in paths}
+    inference = Inference(model, precision)
+
+    def is_done(row: int) -> bool:
+        return paths[row].is_file() and journal.results.get(keys[row]) == files_digest([paths[row]])
+
+    def outputs_of(rows: list[int]) -> list[Samples]:
+        enrollments = list(dict.fromkeys(pairs[row].enrollment for row in rows))
+        speakers = dict(zip(enrollments, inference.enroll(list(map(audio.read, enrollments))), strict=True))
+        mixtures = [audio.read(pairs[row].mixture) for row in rows]
+        return inference.separate(mixtures, [speakers[pairs[row].enrollment] for row in rows])
+
+    def run(batch: list[int]) -> dict[int, str]:
+        """Write a batch's outputs, and return the errors by row."""
+        rows, errors = [row for row in batch if not is_done(row)], {}
         for row in rows:
-            pair, path = pairs[row], paths[row]
-            key = digest(recipe, clips[pair.mixture], clips[pair.enrollment])
-            if path.is_file() and journal.results.get(key) == files_digest([path]):
-                continue
-            path.unlink(missing_ok=True)
-            try:
-                speaker = model.enroll(enrollment, precision) if speaker is None else speaker
-                output = model.separate(audio.read(pair.mixture), enrollment, precision, speaker)
-                if not np.isfinite(output).all():
-                    raise ValueError("its output is NaN or infinite")
-            except (ValueError, RuntimeError) as error:  # such as running out of memory on one long clip
-                errors[row] = f"the model failed: {str(error).strip().partition(chr(10))[0]}"
-                continue
-            audio.write(path, at_peak(output), subtype="PCM_16")
-            journal.add({key: files_digest([path])})
+            paths[row].unlink(missing_ok=True)
+        try:
+            outputs = outputs_of(rows)
+        except (ValueError, RuntimeError, OSError) as error:  # such as running out of memory on one long clip
+            if len(rows) > 1:  # only the row that causes it fails
+                return {failed: cause for row in rows for failed, cause in run([row]).items()}
+            return {rows[0]: f"the model failed: {str(error).strip().partition(chr(10))[0]}"}
+        for row, output in zip(rows, outputs, strict=True):
+            if np.isfinite(output).all():
+                audio.write(paths[row], at_peak(output), subtype="PCM_16")
+                journal.add({keys[row]: files_digest([paths[row]])})
+            else:
+                errors[row] = "the model failed: its output is NaN or infinite"
         return errors
 
-    by_enrollment = defaultdict(list)
-    for row, pair in enumerate(pairs):
-        by_enrollment[pair.enrollment].append(row)
-    for errors in workers.map(run, list(by_enrollment.values()), f"Running {system.name}"):
+    # Every process must form the same batches, whatever memory its own card has free.
+    lengths = [round(pair.seconds * audio.SAMPLE_RATE) for pair in pairs]
+    batches = similar_lengths(lengths, min(workers.gathered(inference.batch_samples)))
+    for errors in workers.map(run, batches, f"Running {system.name}"):
         system.errors.update(errors)
     if workers.is_main:
         mappings: dict[Path, list[dict[str, object]]] = {path.parents[1]: [] for path in paths.values()}

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -13,22 +13,29 @@ from .. import audio
 from ..annotations import timeline
 from ..annotations.timeline import Span, Turn
 from ..audio import SAMPLE_RATE, Samples, Source
-from . import silence
-from .recording import Recording
+from .pauses import PAUSE_SECONDS, is_steady, without_pauses
+from .spans import slices
 
+if TYPE_CHECKING:
+    from .recording import Recording
+
+ENROLLED = "target"  # the name of a speaker who is known only by an enrollment
 MIN_SECONDS = 0.5
 MAX_SECONDS = 30.0  # the rest of a longer enrollment is not read
 SOLO_SECONDS = 15.0  # taken from a diarization; more would have to come from shorter, less certain stretches
 SOLO_MARGIN = 0.2  # seconds kept clear of other speakers' turns, whose edges are never exact
 FAINT_PEAK = 1e-3  # a steady clip below -60 dBFS is a muted microphone
+OVERRUN_SECONDS = 2.0  # by which a span may end past the recording
+AUDIO_KEYS = frozenset(["array", "raw", "audio", "sampling_rate", "bytes", "path"])
 TIME = r"\.?\d(?:[\d:.,hms ]|min|sec)*?"
 SPAN = re.compile(rf"(?:from |[\[(])?({TIME}) ?(?:[-\u2010-\u2014\u2212~]|--|-{{1,2}}>|\.\.+|to) ?({TIME})[\])]?")
 
 Piece: TypeAlias = Source | tuple[float, float]
-Enrollment: TypeAlias = Piece | Sequence[Piece]
+Enrollment: TypeAlias = Piece | Sequence[Piece]  # of one person
+Enrollments: TypeAlias = Enrollment | Mapping[str, Enrollment]  # or of several, by name
 
 
-def span_of(piece: Piece) -> Span | None:
+def span_of(piece: object) -> Span | None:
     """The span of the recording that `(723, 735)`, "12:03-12:15" or "723-735" names. None for audio of its own."""
     if isinstance(piece, tuple | list) and len(piece) == 2 and all(isinstance(time, Real) for time in piece):
         start, end = map(float, piece)
@@ -45,41 +52,56 @@ def span_of(piece: Piece) -> Span | None:
     return start, end
 
 
-def read_enrollment(enrollment: Enrollment, recording: Recording | None, sampling_rate: int | None) -> Samples:
-    """One person's clips and spans of `recording`, joined, without long silences and within `MAX_SECONDS`."""
-    several = isinstance(enrollment, tuple | list) and span_of(enrollment) is None  # type: ignore[arg-type]
-    pieces: list[Piece] = list(enrollment) if several else [enrollment]  # type: ignore[arg-type,list-item]
+def pieces_of(enrollment: Enrollment) -> list[Piece]:
+    one: Any = enrollment
+    pieces = list(one) if isinstance(one, tuple | list) and span_of(one) is None else [one]
     if not pieces:
         raise ValueError("enrollment: the list is empty")
-    clips, names = [], []
-    for piece in pieces:
-        if (span := span_of(piece)) is None:
-            name = audio.name_of(piece, "enrollment")  # type: ignore[arg-type]
-            blocks = audio.stream(piece, sampling_rate, role="enrollment")  # type: ignore[arg-type]
-        elif recording is None:
-            raise ValueError(f"the enrollment {piece!r} is a time span, which needs a recording")
-        else:
-            name = f"{recording.name}, {span[0]:g}-{span[1]:g} s"
-            blocks = recording.stream(*span)
-        clips.append(_speech(blocks, round(MAX_SECONDS * SAMPLE_RATE / len(pieces)), name))
-        names.append(name)
-    return _join(clips, " and ".join(names))
+    return pieces
 
 
-def speakers_named(turns: Sequence[Turn], speaker: str | None, origin: str) -> list[str]:
-    """Everyone in a diarization, or its spelling of one name, typed in any case and with spaces for underscores."""
-    if not (names := list(dict.fromkeys(turn.speaker for turn in turns if turn.speaker))):
-        raise ValueError(f"{origin}: it names no speaker")
-    if speaker is None:
-        return names
-    alike = [speaker] if speaker in names else [name for name in names if _plain(name) == _plain(speaker)]
-    if len(alike) != 1:
-        raise ValueError(f"{origin}: there is no speaker {speaker!r}; it has {', '.join(names)}")
-    return alike
+def is_named(enrollments: object) -> TypeGuard[Mapping[str, Enrollment]]:
+    """Whether a dictionary holds people by name, and not one piece of audio as `datasets` gives it."""
+    return isinstance(enrollments, Mapping) and AUDIO_KEYS.isdisjoint(enrollments)
 
 
-def _plain(name: str) -> list[str]:
-    return unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split()
+def read_enrollment(
+    enrollment: Enrollment, recording: "Recording | None" = None, sampling_rate: int | None = None
+) -> dict[str, Samples]:
+    """One person's clips and spans of `recording` by their names: at peak 1, without long pauses, and cut to size."""
+    pieces, clips = pieces_of(enrollment), {}
+    for number, piece in enumerate(pieces, 1):
+        role = "enrollment" if len(pieces) == 1 else f"enrollment {number}"
+        name, blocks = _opened(piece, recording, sampling_rate, role)
+        clips[name] = _speech(blocks, round(MAX_SECONDS * SAMPLE_RATE / len(pieces)), name)
+    if (seconds := sum(map(len, clips.values())) / SAMPLE_RATE) < MIN_SECONDS:
+        raise ValueError(
+            f"{' and '.join(clips)}: the enrollment is too short: it has {seconds:.2f} s of sound and needs "
+            f"{MIN_SECONDS} s; 5 s or more works best"
+        )
+    return clips
+
+
+def check_span(span: Span, name: str, seconds: float | None) -> None:
+    """Refuse a span that isn't within a recording of this length. Its end may have been rounded up a little."""
+    start, end = span
+    if seconds is not None and (start >= seconds or end > seconds + OVERRUN_SECONDS):
+        raise ValueError(
+            f"{name}: it ends at {audio.clock(seconds)}, so the enrollment {audio.clock(start)}-{audio.clock(end)} "
+            "is not within it; give a time when the person talks alone, as minutes:seconds"
+        )
+
+
+def _opened(
+    piece: Any, recording: "Recording | None", sampling_rate: int | None, role: str
+) -> tuple[str, Iterable[Samples]]:
+    span = span_of(piece)
+    if span is None:
+        return audio.name_of(piece, role), audio.stream(piece, sampling_rate, role=role)
+    if recording is None:
+        raise ValueError(f"the enrollment {piece!r} is a time span, which needs a recording")
+    check_span(span, recording.name, recording.info.seconds)
+    return f"{recording.name}, {span[0]:g}-{span[1]:g} s", recording.stream_span(*span)
 
 
 def solo_spans(turns: Sequence[Turn], speaker: str, seconds: float | None) -> list[Span]:
@@ -94,9 +116,9 @@ def solo_spans(turns: Sequence[Turn], speaker: str, seconds: float | None) -> li
     return sorted(chosen)
 
 
-def read_spans(recording: Recording, spans: Mapping[str, Sequence[Span]]) -> dict[str, Samples]:
+def read_spans(recording: "Recording", spans: Mapping[str, Sequence[Span]]) -> dict[str, Samples]:
     """Each speaker's spans, joined. The recording is decoded once, however many there are."""
-    wanted = {speaker: silence.slices(list(own)) for speaker, own in spans.items()}
+    wanted = {speaker: slices(list(own)) for speaker, own in spans.items()}
     parts: dict[str, list[Samples]] = {speaker: [np.zeros(0, np.float32)] for speaker in spans}
     last = max((part.stop for own in wanted.values() for part in own), default=0)
     position = 0
@@ -109,39 +131,19 @@ def read_spans(recording: Recording, spans: Mapping[str, Sequence[Span]]) -> dic
     return {speaker: np.concatenate(own) for speaker, own in parts.items()}
 
 
-def clean(samples: Samples, name: str) -> Samples:
-    """An enrollment that is already in memory, checked and without its long silences."""
-    return _join([_speech([samples], len(samples), name)], name)
-
-
 def _speech(blocks: Iterable[Samples], limit: int, name: str) -> Samples:
     """Read until there are `limit` samples of sound, and no further."""
     parts: list[Samples] = []
     for block in blocks:
         parts.append(block)
-        if sum(map(len, parts)) >= limit + silence.PAUSE_SECONDS * SAMPLE_RATE:
-            kept = _without_silence(np.concatenate(parts))
-            if len(kept) >= limit and not silence.is_steady(kept):
+        if sum(map(len, parts)) >= limit + PAUSE_SECONDS * SAMPLE_RATE:
+            kept = without_pauses(np.concatenate(parts))
+            if len(kept) >= limit and not is_steady(kept):
                 parts = [kept]
                 break
             parts = [kept[-limit:]]  # room noise alone counts as sound, until something louder follows
-    kept = _without_silence(np.concatenate(parts))[:limit]
-    if not np.ptp(kept) or (np.ptp(kept) < 2 * FAINT_PEAK and silence.is_steady(kept)):
+    kept = without_pauses(np.concatenate(parts))[:limit]
+    if not np.ptp(kept) or (np.ptp(kept) < 2 * FAINT_PEAK and is_steady(kept)):
         raise ValueError(f"{name}: the enrollment is silent")
-    return kept
-
-
-def _without_silence(samples: Samples) -> Samples:
-    frame_levels = silence.levels(samples)
-    # In a clip too short to reach the loud level, such as one click, the loudest frame has to stand for it.
-    loud = max(silence.loud_level(frame_levels), frame_levels.max() - silence.INAUDIBLE_DB / 2)
-    return np.concatenate([samples[part] for part in silence.slices(silence.sounding(frame_levels, loud))])
-
-
-def _join(clips: Sequence[Samples], name: str) -> Samples:
-    if (seconds := sum(map(len, clips)) / SAMPLE_RATE) < MIN_SECONDS:
-        raise ValueError(
-            f"{name}: the enrollment is too short: it has {seconds:.2f} s of sound and needs {MIN_SECONDS} s; "
-            "5 s or more works best"
-        )
-    return np.concatenate([clip / np.abs(clip).max() for clip in clips])
+    centred = kept - kept.mean()
+    return centred / np.abs(centred).max()

@@ -1,18 +1,26 @@
-"""The voice's own level, and what is left without it.
+"""The voice's own level, and how much of the recording it keeps.
 
 Both come from STFT magnitudes: a model trained by the proxy losses need not keep the mixture's phase.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
+from scipy.ndimage import uniform_filter1d
 from torch.nn import functional as F
 
-from ..audio import Samples
+from ..annotations import timeline
+from ..annotations.timeline import Span
+from ..audio import SAMPLE_RATE, Samples
 from ..model import features
+from .spans import spans_of
 
 N_FFT, HOP = 512, 256
 PEAK = 0.99
-TRUSTED_RATIO = 2.0  # a window may need this much more gain than the enrollment did, and still be the voice
+TRUSTED_RATIO = 2.0  # a window may need this much more than the usual gain, and still be the voice
+RESIDUE_RATIO = 0.1  # of the mixture's magnitudes, where the output is strongest: below it, the network removed a voice
+RESIDUE_FRAMES = 15  # over which that is judged: a quarter of a second
 
 
 def matching_gain(output: Samples, mixture: Samples) -> float:
@@ -24,7 +32,7 @@ def matching_gain(output: Samples, mixture: Samples) -> float:
     if not output.any():
         return 0.0
     scale = float(np.abs(output).max())
-    energy, heard = (features.power(_spectrum(x)).numpy().ravel() for x in (output / scale, mixture))
+    energy, heard = _energies(output / scale).ravel(), _energies(mixture).ravel()
     strong = energy >= energy.mean(dtype=np.float64)
     ratios = np.sqrt(heard[strong] / energy[strong])
     return float(np.quantile(ratios, 0.5, weights=np.sqrt(energy[strong]), method="inverted_cdf")) / scale
@@ -40,23 +48,44 @@ def at_own_level(output: Samples, mixture: Samples, usual_gain: float) -> Sample
     gain = matching_gain(output, mixture / peak)
     if usual_gain and gain > TRUSTED_RATIO * usual_gain:
         gain = usual_gain * max(1, TRUSTED_RATIO**2 * usual_gain / gain)  # no jump: windows stay steady
-    return _limited(output * gain * peak)
+    voice = output * gain * peak
+    return voice * np.float32(PEAK / max(PEAK, float(np.abs(voice).max())))
 
 
-def remainder(mixture: Samples, voice: Samples) -> Samples:
-    """The mixture without the voice."""
-    if not voice.any():
-        return _limited(mixture)
-    spectrum = _spectrum(mixture)
-    kept = (1 - _spectrum(voice).abs() / spectrum.abs().clamp(min=1e-30)).clamp(min=0)
-    rest = features.istft(spectrum * kept, N_FFT, HOP, len(mixture) + N_FFT)
-    return _limited(rest[0, : len(mixture)].numpy())
+@dataclass(frozen=True)
+class Change:
+    """How an output differs from its mixture over some time. Changes add up."""
+
+    seconds: float = 0.0
+    energy: float = 0.0  # of the mixture
+    difference: float = 0.0  # the energy of the difference between their magnitudes
+
+    def __add__(self, other: "Change") -> "Change":
+        return Change(self.seconds + other.seconds, self.energy + other.energy, self.difference + other.difference)
 
 
-def _spectrum(samples: Samples) -> torch.Tensor:
-    return features.stft(F.pad(torch.from_numpy(samples), (0, N_FFT))[None], N_FFT, HOP)
+class Comparison:
+    """A voice at its own level beside its mixture. Only their ratio counts, never their loudness."""
+
+    def __init__(self, voice: Samples, mixture: Samples) -> None:
+        self.peak = float(np.abs(mixture).max()) or 1.0
+        self.voice, self.mixture = np.sqrt(_energies(voice / self.peak)), np.sqrt(_energies(mixture / self.peak))
+
+    def kept(self) -> list[Span]:
+        """Where the output is something that the network let through, and not the residue of what it removed."""
+        weights = np.square(self.voice)
+        passed = (weights * (self.voice / (self.mixture + 1e-12)).clip(max=1)).sum(1, dtype=np.float64)
+        margin = uniform_filter1d(passed - RESIDUE_RATIO * weights.sum(1, dtype=np.float64), RESIDUE_FRAMES)
+        return spans_of((margin > 0) & weights.any(1), HOP)
+
+    def change(self, spans: list[Span]) -> Change:
+        frames = timeline.to_frames(spans, len(self.voice), SAMPLE_RATE / HOP)
+        voice, mixture = self.voice[frames], self.mixture[frames]
+        energy, difference = (float(np.square(x).sum()) * self.peak**2 for x in (mixture, mixture - voice))
+        return Change(timeline.length(spans), energy, difference)
 
 
-def _limited(samples: Samples) -> Samples:
-    peak = float(np.abs(samples).max())
-    return samples * (PEAK / peak) if peak > PEAK else samples
+def _energies(samples: Samples) -> np.ndarray:
+    """[frames, bins]"""
+    padded = F.pad(torch.from_numpy(samples), (0, N_FFT))
+    return features.power(features.stft(padded[None], N_FFT, HOP))[0].numpy()

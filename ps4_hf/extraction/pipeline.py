@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
+from torch.utils.data import Dataset
 from transformers import pipelines
 
 from ..loading.sources import HUB_OPTIONS
 from ..pretrained import DEFAULT_MODEL
 from .extractor import PS4Extractor
-from .tracks import Track, extract_tracks
+from .options import Options
+from .targets import Request
+from .tracks import extract_many
 
 TASK = "target-speaker-extraction"
 
@@ -33,39 +36,45 @@ class TargetSpeakerExtractionPipeline(pipelines.Pipeline):
             inputs: Audio as `PS4Extractor.extract` takes it, the value of a `datasets` audio column, or a row that
                 has these as `mixture` and `enrollment`.
             enrollment: The person alone, in the same forms or as a span of the recording. It replaces a row's own.
-            options: Those of `PS4Extractor.extract`, and `rest=True` for the recording without the voice.
+            options: `diarization`, `speaker`, and the fields of `ps4_hf.Options`.
 
         Returns:
-            `audio`, `sampling_rate`, and the spans `speech` and `muted` in seconds. With a `diarization` and no
-            `speaker`, a dictionary of these by speaker.
+            The fields of a `Track`. Unless one person was asked for, a dictionary of these by speaker.
         """
-        if hasattr(inputs, "column_names"):  # transformers would take a `datasets` dataset for one input
-            inputs = (row for row in inputs)
-        if isinstance(inputs, list) and not inputs:
-            return []
-        return super().__call__(inputs, **options, **({} if enrollment is None else {"enrollment": enrollment}))
+        settings = {"batch_size": self._batch_size, **self._preprocess_params, **options}
+        settings.pop("num_workers", None)  # decoding overlaps with the network wherever that pays
+        if enrollment is not None:
+            settings["enrollment"] = enrollment
+        whom = {name: settings.pop(name) for name in ("enrollment", "diarization", "speaker") if name in settings}
+        is_stream = isinstance(inputs, Iterator | Dataset) or hasattr(inputs, "column_names")
+        rows = inputs if is_stream or isinstance(inputs, list) else [inputs]
+        results = self._results((self.preprocess(row, **whom) for row in rows), Options(**settings))
+        if is_stream:
+            return results
+        return list(results) if isinstance(inputs, list) else next(results)
+
+    def _results(self, requests: Iterable[Request], options: Options) -> Iterator[dict[str, Any]]:
+        for result in self._forward(requests, options=options):
+            yield self.postprocess(result)
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         options.pop("local_files_only", None)  # `transformers.pipeline` uses it, and then passes it on
         return options, {}, {}
 
-    def get_iterator(self, inputs: Iterable[Any], num_workers: int, batch_size: int, *options: Any) -> Iterator[Any]:
-        """One input at a time: recordings differ in length, and the work within each is already batched."""
-        return (self.run_single(one, *options) for one in inputs)
-
-    def preprocess(self, input_: Any, **options: Any) -> dict[str, Any]:
+    def preprocess(self, input_: Any, **whom: Any) -> Any:
         if isinstance(input_, Mapping) and "mixture" in input_:
-            return {"recording": input_["mixture"], "enrollment": input_.get("enrollment"), **options}
-        return {"recording": input_, **options}
+            return Request(input_["mixture"], **{"enrollment": input_.get("enrollment"), **whom})
+        return Request(input_, **whom)
 
-    def _forward(self, input_tensors: dict[str, Any], **_: Any) -> Any:
-        everyone = input_tensors.get("diarization") is not None and input_tensors.get("speaker") is None
-        return extract_tracks(self.model, **input_tensors), everyone  # type: ignore[arg-type]
+    def _forward(self, input_tensors: Any, **parameters: Any) -> Any:
+        """All the requests at once, so that they can share batches."""
+        return extract_many(cast(PS4Extractor, self.model), input_tensors, parameters["options"])
 
-    def postprocess(self, model_outputs: tuple[dict[str, Track], bool], **_: Any) -> dict[str, Any]:  # type: ignore[override]
-        tracks, everyone = model_outputs
-        results = {name: {k: v for k, v in vars(track).items() if v is not None} for name, track in tracks.items()}
-        return results if everyone else next(iter(results.values()))
+    def postprocess(self, model_outputs: Any, **_: Any) -> dict[str, Any]:
+        results = {}
+        for name, track in model_outputs.tracks().items():
+            results[name] = {field: value for field, value in vars(track).items() if value is not None}
+        return next(iter(results.values())) if model_outputs.request.is_for_one else results
 
 
 def pipeline(

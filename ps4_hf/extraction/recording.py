@@ -1,17 +1,25 @@
 """A recording that can be read more than once, in windows that join without a seam."""
 
-from collections.abc import Iterable, Iterator
+import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import soxr
 
 from .. import audio
 from ..audio import SAMPLE_RATE, Samples, Source
+from ..backends.plain import WINDOW
+from .choices import chosen_info, describe_tracks
+from .options import Options
+from .rest import ChannelReader
 
-WINDOW = 30 * SAMPLE_RATE  # samples: the longest mixture that PS4 was trained on
+logger = logging.getLogger(__name__)
+
 OVERLAP = SAMPLE_RATE  # samples that neighbouring windows share
+SHORT_SECONDS = 60.0  # a recording up to this long is decoded once, and kept
 
 
 @dataclass(frozen=True)
@@ -22,17 +30,43 @@ class Window:
 
 
 class Recording:
-    def __init__(self, source: Source, sampling_rate: int | None = None) -> None:
+    """Opens a source's chosen sound track and channel, and says so if there are other tracks."""
+
+    def __init__(self, source: Source, options: Options) -> None:
         self.name = audio.name_of(source, "recording")
         self.source = source.read() if hasattr(source, "read") else source
-        self.sampling_rate = sampling_rate
+        self.info = chosen_info(self.source, options, self.name)
+        self.reading: dict[str, Any] = {
+            "sampling_rate": options.sampling_rate,
+            "track": self.info.track,
+            "channel": options.channel and options.channel - 1,
+            "role": self.name,
+        }
+        if options.track is None and len(self.info.tracks) > 1:
+            used, tracks = self.info.track + 1, describe_tracks(self.info)
+            logger.warning("%s: using sound track %d of %s; choose another with --track", self.name, used, tracks)
 
     @cached_property
-    def info(self) -> audio.Info:
-        return audio.info(self.source, self.sampling_rate, role=self.name)
+    def short(self) -> Samples | None:
+        """All the samples, if it is short. A header may understate the length, so no more than that is read."""
+        if (self.info.seconds or 0) > SHORT_SECONDS:
+            return None
+        samples = audio.read(self.source, end=SHORT_SECONDS + 1, **self.reading)
+        return samples if len(samples) <= SHORT_SECONDS * SAMPLE_RATE else None
 
-    def stream(self, start: float = 0.0, end: float | None = None) -> Iterator[Samples]:
-        return audio.stream(self.source, self.sampling_rate, start=start, end=end, role=self.name)
+    def stream(self) -> Iterator[Samples]:
+        return audio.stream(self.source, **self.reading) if self.short is None else iter([self.short])
+
+    def stream_span(self, start: float, end: float) -> Iterator[Samples]:
+        return audio.stream(self.source, start=start, end=end, **self.reading)
+
+    def channels(self, rate: int) -> ChannelReader:
+        return ChannelReader(audio.stream_channels(self.source, rate=rate, **self.reading), self.info.channels)
+
+    @cached_property
+    def weights(self) -> Samples:
+        """Of its channels, in what `stream` yields."""
+        return audio.channel_weights(self.source, **self.reading)
 
     def windows(self) -> Iterator[Window]:
         """Overlapping windows. The last two share what is left, so that neither is too short to work on."""
@@ -78,12 +112,3 @@ class Joiner:
         if last and abs(missing) <= self.like.rate / SAMPLE_RATE + 1:
             joined = np.pad(joined, (0, max(0, missing)))[: len(joined) + missing]
         return joined.clip(-1, 1)  # interpolation can overshoot a peak
-
-
-def batched(windows: Iterable[Window], size: int) -> Iterator[list[Window]]:
-    batch = []
-    for window in windows:
-        batch.append(window)
-        if len(batch) == size or window.last:
-            yield batch
-            batch = []

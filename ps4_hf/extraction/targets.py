@@ -1,128 +1,205 @@
-"""Whom to extract, with everything about them that is computed once."""
+"""From what a user asked for to whom to extract from a recording, and at which times."""
 
-import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, TypeAlias
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
-import torch
 
-from ..annotations import read_annotation, timeline, turns_of
-from ..annotations.timeline import Span, Turn
-from ..audio import SAMPLE_RATE, Samples
-from ..backends.precision import resolve_precision
-from ..model.features import at_peak
-from ..teachers.speaker import SpeakerEncoder
-from . import level
-from .enrollment import Enrollment, clean, read_enrollment, read_spans, solo_spans, speakers_named
+from ..annotations import Diarization, TurnIndex, speakers_named, timeline
+from ..annotations.timeline import Span
+from ..audio import SAMPLE_RATE, Source
+from ..speakers import Speech, find_muting, find_speech, find_speech_in_clips, identify, speakers_in
+from .enrollment import ENROLLED, Enrollment, Enrollments, is_named, read_spans, solo_spans
+from .people import People, Person
 from .recording import Recording
-from .verification import Verifier
+from .spans import widened
 
-if TYPE_CHECKING:
-    from .extractor import PS4Extractor
+MARGIN = 0.25  # seconds processed on each side of a turn, for the faint edges of words
+LEAST_SOLO = 1.0  # seconds; with a shorter enrollment, the network loses more words than it frees
+ALWAYS = [(0.0, math.inf)]
+FINDING, EXTRACTING = "Finding speakers", "Extracting"
 
-ENROLLED = "target"  # the name of a speaker who is known only by an enrollment
-PROBE = SAMPLE_RATE // 2  # samples of the enrollment that show the network's gain
-
-Diarization: TypeAlias = str | os.PathLike[str] | Sequence[Turn]
+Progress: TypeAlias = Callable[[str, float], object]  # is told the stage, and the seconds that it has got through
 
 
 @dataclass(frozen=True)
-class Options:
-    """How to extract.
+class Request:
+    """A recording, and whom to take from it. With neither an enrollment nor a diarization, everyone is found."""
 
-    Attributes:
-        precision: "auto", "float32", "bfloat16", "float16" or "int8".
-        mute: Whether to mute output that sounds like someone else. A diarization's turns are never muted.
-        verifier: The speaker encoder that decides it. By default, the model's own.
-        keep_rate: Whether the output has the recording's sample rate instead of 16 kHz.
-        rest: Whether to compute the recording without the voice too.
-    """
+    recording: Source
+    enrollment: Enrollments | None = None
+    diarization: Diarization | None = None
+    speaker: str | None = None
+    progress: Progress = lambda stage, seconds: None
 
-    precision: str = "auto"
-    mute: bool = True
-    verifier: SpeakerEncoder | None = None
-    keep_rate: bool = False
-    rest: bool = False
+    @property
+    def is_for_one(self) -> bool:
+        return self.speaker is not None or (self.enrollment is not None and not is_named(self.enrollment))
+
+    @property
+    def enrollments(self) -> Mapping[str, Enrollment]:
+        if not is_named(self.enrollment):
+            return {} if self.enrollment is None else {self.speaker or ENROLLED: self.enrollment}
+        if not self.enrollment:
+            raise ValueError("enrollment: the dictionary is empty")
+        if self.speaker is not None:
+            raise ValueError("the enrollments have names already, so leave `speaker` (--speaker) out")
+        return self.enrollment
 
 
+@dataclass
 class Target:
-    """One person, as one model knows them. `turns` is when they talk, if a diarization says."""
+    """One person in one recording."""
 
-    def __init__(
-        self, model: "PS4Extractor", enrollment: Samples, options: Options, turns: list[Span] | None = None
-    ) -> None:
-        resolve_precision(options.precision, model.device)  # so that a wrong one is refused on silence too
-        self.model, self.enrollment, self.options, self.turns = model, enrollment, options, turns
-
-    @cached_property
-    def cue(self) -> torch.Tensor:
-        return self.model.enroll(self.enrollment, self.options.precision)
-
-    @cached_property
-    def usual_gain(self) -> float:
-        """The gain that the output needs when the voice is alone: measured, since training doesn't fix it."""
-        energy = np.cumsum(np.square(self.enrollment, dtype=np.float64))
-        start = int(np.argmax(energy[PROBE - 1 :] - energy[: len(energy) - PROBE + 1]))
-        probe = self.enrollment[start : start + PROBE]
-        output = self.separate(probe)
-        return level.matching_gain(output, probe / np.abs(probe).max()) if np.isfinite(output).all() else 0.0
-
-    @cached_property
-    def verifier(self) -> Verifier:
-        if (encoder := self.options.verifier) is not None:
-            device = next(encoder.parameters()).device
-            return Verifier(lambda clips: encoder(at_peak(torch.from_numpy(clips)).to(device)), self.enrollment)
-        embedding = self.cue if self.model.config.speaker_cue == "embedding" else None
-        return Verifier(lambda clips: self.model.embed(clips, self.options.precision), self.enrollment, embedding)
-
-    def separate(self, mixture: Samples) -> Samples:
-        return self.model.separate(mixture, self.enrollment, self.options.precision, self.cue)
-
-    def verified(self, voice: Samples, mixture: Samples) -> tuple[Samples, list[Span]]:
-        """The voice with other people muted, and where they were."""
-        if not self.options.mute or self.turns is not None or not voice.any():
-            return voice, []
-        return self.verifier.mute_strangers(voice, mixture)
+    person: Person | None  # None if they never talk alone: their turns are then kept as recorded
+    processed: list[Span] = field(default_factory=ALWAYS.copy)  # all else is silent
+    turns: list[Span] | None = None  # when they talk, if a diarization says
+    may_talk: list[Span] = field(default_factory=ALWAYS.copy)  # otherwise, when they might
+    muted: list[Span] = field(default_factory=list)
+    others: list[Span] = field(default_factory=list)  # when someone else clearly talks
 
 
-def find_targets(
-    model: "PS4Extractor",
-    recording: Recording,
-    enrollment: Enrollment | None,
-    diarization: Diarization | None,
-    speaker: str | None,
-    options: Options,
-    on_error: Callable[[ValueError], None] | None = None,
-) -> dict[str, Target]:
-    """The targets by name. With `on_error`, a speaker who can't be enrolled is reported and the others go on."""
-    if diarization is None:
-        if enrollment is None or speaker is not None:
-            raise ValueError("give an enrollment, or a diarization (--rttm) in which to look up speakers")
-        return {ENROLLED: Target(model, read_enrollment(enrollment, recording, recording.sampling_rate), options)}
-    if isinstance(diarization, str | os.PathLike):
-        origin, turns = str(diarization), turns_of(read_annotation(diarization), recording.name, diarization)
-    else:
-        origin, turns = "diarization", list(diarization)
-    activity = {name: spans for name, spans in timeline.activity(turns).items() if name}
-    names = speakers_named([turn for turn in turns if turn.speaker in activity], speaker, origin)
-    if enrollment is not None:
-        if speaker is None:
-            raise ValueError(f"{origin}: with an enrollment too, name its speaker: one of {', '.join(activity)}")
-        samples = read_enrollment(enrollment, recording, recording.sampling_rate)
-        return {names[0]: Target(model, samples, options, activity[names[0]])}
-    targets = {}
-    solos = read_spans(recording, {name: solo_spans(turns, name, recording.info.seconds) for name in names})
-    for name, samples in solos.items():
+@dataclass(eq=False)
+class Plan:
+    """A request's targets by name, or why it can't be met."""
+
+    request: Request
+    recording: Recording = field(init=False)
+    targets: dict[str, Target] = field(default_factory=dict)
+    error: Exception | None = None
+
+    @contextmanager
+    def keeping_errors(self) -> Iterator[None]:
+        """One bad recording doesn't stop the others: its error is raised when its result is read."""
         try:
-            if not len(samples):
-                raise ValueError(f"{origin}: {name} never talks alone in {recording.name}; give an enrollment too")
-            samples = clean(samples, f"{recording.name}, where {name} talks alone")
-            targets[name] = Target(model, samples, options, activity[name])
-        except ValueError as error:
-            if on_error is None:
-                raise
-            on_error(error)
-    return targets
+            yield
+        except (ValueError, OSError) as error:
+            self.error = error
+
+
+def make_plans(requests: Iterable[Request], people: People, wants_speech: bool) -> Iterator[Plan]:
+    """A plan for each request. Short recordings are planned in groups, which share the models' batches."""
+    group: list[Plan] = []
+    samples = 0
+    for request in requests:
+        plan = Plan(request)
+        with plan.keeping_errors():
+            plan.recording = Recording(request.recording, people.options)
+            plan.targets = {name: Target(people.read(one, plan.recording)) for name, one in request.enrollments.items()}
+            short = plan.recording.short
+            samples += people.inference.batch_samples if short is None else max(len(short), SAMPLE_RATE)
+        group.append(plan)
+        if plan.error or samples >= people.inference.batch_samples:
+            yield from _completed(group, people, wants_speech)
+            group, samples = [], 0
+    yield from _completed(group, people, wants_speech)
+
+
+def _completed(plans: list[Plan], people: People, wants_speech: bool) -> list[Plan]:
+    people.encode(_people_in(plans))
+    undiarized = [plan for plan in plans if not plan.error and plan.request.diarization is None]
+    found = _speech_in(undiarized, people, wants_speech)
+    for plan in (plan for plan in plans if not plan.error):
+        with plan.keeping_errors():
+            if plan.request.diarization is not None:
+                _follow_diarization(plan, plan.request.diarization)
+            elif _is_for_everyone(plan, people):
+                _find_everyone(plan, found[plan], people.options.num_speakers)
+            elif plan in found:
+                _spare_others(plan, found[plan], people.options.mute)
+    people.encode(_people_in(plans))
+    return plans
+
+
+def _people_in(plans: Sequence[Plan]) -> list[Person]:
+    return [target.person for plan in plans for target in plan.targets.values() if target.person]
+
+
+def _is_for_everyone(plan: Plan, people: People) -> bool:
+    """With their number given, the speakers beside the enrolled ones are wanted too."""
+    return not plan.targets or (people.options.num_speakers is not None and not plan.request.is_for_one)
+
+
+def _speech_in(plans: list[Plan], people: People, wants_speech: bool) -> dict[Plan, Speech]:
+    """What the segmentation model finds, for each plan that needs it and can have it."""
+    needing = []
+    for plan in plans:
+        with plan.keeping_errors():
+            if _is_for_everyone(plan, people):
+                people.segmentation()
+                needing.append(plan)
+            elif (people.options.mute or wants_speech) and people.segmentation_if_available():
+                needing.append(plan)
+    compares = people.options.mute or any(_is_for_everyone(plan, people) for plan in needing)
+    embed = people.embed if compares else None
+    clips = {plan: plan.recording.short for plan in needing if plan.recording.short is not None}
+    found = {}
+    if clips:
+        found = dict(zip(clips, find_speech_in_clips(list(clips.values()), people.segmentation(), embed), strict=True))
+    for plan in (plan for plan in needing if plan not in clips):
+        with plan.keeping_errors():
+            progress = partial(plan.request.progress, FINDING)
+            found[plan] = find_speech(plan.recording.stream(), people.segmentation(), embed, progress)
+    return found
+
+
+def _spare_others(plan: Plan, speech: Speech, mute: bool) -> None:
+    """Leave out of each enrolled person's track what only other people say."""
+    for target in plan.targets.values():
+        target.may_talk = speech.spans
+        if mute and target.person and target.person.voiceprint:
+            muting = find_muting(speech, target.person.voiceprint)
+            target.processed = timeline.subtract(ALWAYS, muting.muted)
+            target.may_talk, target.muted, target.others = muting.target, muting.muted, muting.others
+
+
+def _follow_diarization(plan: Plan, diarization: Diarization) -> None:
+    request, recording, index = plan.request, plan.recording, TurnIndex(diarization)
+    turns = index.turns(recording.name, recording.info.seconds)
+    everyone = speakers_named(turns, request.speaker, index.origin)
+    if request.is_for_one and request.speaker is None:
+        raise ValueError(f"{index.origin}: with an enrollment too, name its speaker: one of {', '.join(everyone)}")
+    enrolled = {speakers_named(turns, name, index.origin)[0]: target.person for name, target in plan.targets.items()}
+    if not enrolled:
+        solos = {name: solo_spans(turns, name, recording.info.seconds) for name in everyone}
+        enrolled = _enrolled_by(solos, recording)
+    activity = timeline.activity(turns)
+    plan.targets = {name: _in_turns(name, person, activity) for name, person in enrolled.items()}
+
+
+def _find_everyone(plan: Plan, speech: Speech, count: int | None) -> None:
+    """A target for each speaker that is found. One who is recognised takes the name of their enrollment."""
+    request, speakers = plan.request, speakers_in(speech, count)
+    _spare_others(plan, speech, mute=True)
+    if not speakers.turns and not plan.targets:
+        raise ValueError(f"{plan.recording.name}: no speech was found in it")
+    people = {name: target.person for name, target in plan.targets.items() if target.person}
+    matches = identify(speakers, {name: person.voiceprint for name, person in people.items() if person.voiceprint})
+    names = speakers_named(speakers.turns, request.speaker, plan.recording.name) if speakers.turns else []
+    solos = {name: speakers.enrollments[name] for name in names if name not in matches.values()}
+    activity = timeline.activity(speakers.turns)
+    for name, person in _enrolled_by(solos, plan.recording).items():
+        if name in people:
+            raise ValueError(f"{name} is the name of a speaker who was found; give the enrollment another")
+        plan.targets[name] = _in_turns(name, person, activity)
+    for name, match in matches.items():
+        if match:
+            plan.targets[name] = _in_turns(match, people[name], activity)
+
+
+def _enrolled_by(solos: Mapping[str, Sequence[Span]], recording: Recording) -> dict[str, Person | None]:
+    return {
+        name: Person(clip - clip.mean()) if len(clip) >= LEAST_SOLO * SAMPLE_RATE and np.ptp(clip) else None
+        for name, clip in read_spans(recording, solos).items()
+    }
+
+
+def _in_turns(name: str, person: Person | None, activity: Mapping[str, list[Span]]) -> Target:
+    """Speech that a diarization gives to nobody may be anyone's, so the network gets that too."""
+    own, unknown = activity.get(name, []), activity.get("", []) if person else []
+    others = timeline.merge(span for other, spans in activity.items() if other not in (name, "") for span in spans)
+    return Target(person, widened(own + unknown, MARGIN), turns=own, others=timeline.intersect(others, own))

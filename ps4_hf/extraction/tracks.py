@@ -1,202 +1,177 @@
-"""The one path from a recording to voices. Python, the command, the pipeline and the page all come through here."""
+"""The one path from recordings to voices. Python, the command, the pipeline and the page all come through here."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
-from typing import TYPE_CHECKING
+from itertools import chain, groupby
+from typing import Any
 
 import numpy as np
-import torch
 
-from ..annotations import timeline
-from ..annotations.timeline import Span
+from ..annotations import Diarization, timeline
+from ..annotations.timeline import Span, Turn
 from ..audio import SAMPLE_RATE, Samples, Source
-from ..backends.threads import side_by_side
-from ..model.padding import in_groups
-from . import level, silence
-from .enrollment import Enrollment
-from .recording import OVERLAP, WINDOW, Joiner, Recording, Window, batched
-from .targets import Diarization, Options, Target, find_targets
-
-if TYPE_CHECKING:
-    from .extractor import PS4Extractor
+from ..model.network import PS4Network
+from ..speakers import find_speakers
+from .enrollment import Enrollment, Enrollments
+from .inference import Inference
+from .level import Change
+from .options import Options
+from .people import People
+from .recording import Joiner, Recording
+from .rest import without_voice
+from .stretches import Stretch, cut, pooled, separated
+from .targets import EXTRACTING, Plan, Progress, Request, make_plans
 
 logger = logging.getLogger(__name__)
 
-MARGIN = 0.25  # seconds processed on each side of a turn or a sound, for the faint edges of words
-CUDA_WINDOWS = 4  # in one batch. MPS gets one: its LSTM always keeps every gate, 1.5 GB a window at the released size
-THREADED_WINDOWS = 8  # the most that a CPU begins beyond the one that is due
-AUDIBLE_DB = 15.0  # a voice speaks where it is within this of the recording
 SHORTEST_PAUSE, SHORTEST_SPEECH = 0.5, 0.15  # seconds, in what is reported as speech
+# The extraction failed if, in this many seconds or more of other people, it changed less than this of the energy.
+FAILURE_SECONDS, FAILURE_SHARE = 2.0, 0.02
 
 
 @dataclass
 class Track:
-    """One speaker's result, or one stretch of it. Times count from the recording's start."""
+    """One speaker's result. Times are in seconds."""
 
     audio: Samples
     sampling_rate: int
-    rest: Samples | None = None  # the recording without this voice, if it was asked for
+    rest: Samples | None = None  # the recording without this voice, on request: [frames] or [frames, channels]
     speech: list[Span] = field(default_factory=list)  # when the speaker talks
-    muted: list[Span] = field(default_factory=list)  # where the output was taken for someone else
-
-
-@dataclass(frozen=True)
-class _Heard:
-    """A window, its frames' levels, and the loud level of the recording up to its end."""
-
-    window: Window
-    levels: np.ndarray
-    loud: float
+    muted: list[Span] = field(default_factory=list)  # where only other people talk, so the track is silent
+    notes: list[str] = field(default_factory=list)  # what a listener should know about it
 
 
 def extract_tracks(
-    model: "PS4Extractor",
+    model: PS4Network,
     recording: Source,
-    enrollment: Enrollment | None = None,
+    enrollment: Enrollments | None = None,
     *,
     diarization: Diarization | None = None,
     speaker: str | None = None,
-    sampling_rate: int | None = None,
-    progress: Callable[[float], None] | None = None,
-    **options: object,
+    progress: Progress = Request.progress,
+    **options: Any,
 ) -> dict[str, Track]:
-    """A track for the enrolled or named speaker, or for every speaker of a diarization.
+    """A track for each speaker: those of a dictionary of enrollments, of a diarization, or else all that are found.
 
-    The arguments are those of `PS4Extractor.extract`. `progress` is told the seconds of audio done so far.
+    The other arguments are those of `PS4Extractor.extract`. `progress` is told the stage and its seconds done.
     """
-    opened, settings = Recording(recording, sampling_rate), Options(**options)  # type: ignore[arg-type]
-    targets = find_targets(model, opened, enrollment, diarization, speaker, settings)
-    stretches = list(stream_tracks(opened, targets, settings, progress))
-    tracks = {}
-    for name in targets:
-        own = [stretch[name] for stretch in stretches]
-        tracks[name] = track = Track(
-            audio=np.concatenate([part.audio for part in own]),
-            sampling_rate=own[0].sampling_rate,
-            rest=np.concatenate([part.rest for part in own if part.rest is not None]) if settings.rest else None,
-            speech=joined_speech([span for part in own for span in part.speech]),
-            muted=timeline.merge(span for part in own for span in part.muted),
-        )
-        if track.muted:
-            logger.warning("%s: muted %.1f s that sounded like someone else", opened.name, timeline.length(track.muted))
-    return tracks
+    request = Request(recording, enrollment, diarization, speaker, progress)
+    return next(extract_many(model, [request], Options(**options))).tracks()
 
 
-def stream_tracks(
-    recording: Recording,
-    targets: Mapping[str, Target],
-    options: Options,
-    progress: Callable[[float], None] | None = None,
-) -> Iterator[dict[str, Track]]:
-    """Yield every target's track stretch by stretch, in one pass and in constant memory."""
-    like = recording.info if options.keep_rate else None
-    joiners = {name: (Joiner(like), Joiner(like)) for name in targets}
-    model = next(iter(targets.values())).model
-    batches = _measured(batched(recording.windows(), CUDA_WINDOWS if model.device.type == "cuda" else 1))
-    first = next(batches)
-    threads = not first[0].window.last and _takes_a_window_to_a_thread(model)
-    each = partial(side_by_side, ahead=min(torch.get_num_threads(), THREADED_WINDOWS)) if threads else map
-    work = partial(_stretches, targets, options.rest, recording.name)
-    for window, stretch in chain.from_iterable(each(work, chain([first], batches))):
-        for name, track in stretch.items():
-            voice_joiner, rest_joiner = joiners[name]
-            track.audio = voice_joiner.push(track.audio, window.last)
-            track.rest = None if track.rest is None else rest_joiner.push(track.rest, window.last)
-            track.sampling_rate = like.rate if like else SAMPLE_RATE
-        yield stretch
-        if progress:
-            progress((window.start + len(window.samples)) / SAMPLE_RATE)
+def extract_voice(
+    model: PS4Network,
+    recording: Source,
+    enrollment: Enrollment | None,
+    diarization: Diarization | None,
+    speaker: str | None,
+    **options: Any,
+) -> Samples:
+    """See `PS4Extractor.extract`."""
+    request = Request(recording, enrollment, diarization, speaker)
+    if not request.is_for_one:
+        raise ValueError("give an enrollment, or name the `speaker` to extract; `extract_tracks` returns everyone")
+    (track,) = next(extract_many(model, [request], Options(**options), wants_speech=False)).tracks().values()
+    return track.audio
 
 
-def joined_speech(spans: Sequence[Span]) -> list[Span]:
-    """The stretches' `speech` as turns."""
-    return [span for span in timeline.merge(spans, SHORTEST_PAUSE) if span[1] - span[0] >= SHORTEST_SPEECH]
+def diarize(model: PS4Network, recording: Source, num_speakers: int | None = None, **options: Any) -> list[Turn]:
+    """Who speaks when, overlaps included. People are speaker_1, speaker_2, ... by their first turn."""
+    settings = Options(num_speakers=num_speakers, **options)
+    people = People(Inference(model, settings.precision, settings.batch_size), settings)
+    blocks = Recording(recording, settings).stream()
+    return find_speakers(blocks, people.segmentation(), people.embed, num_speakers).turns
 
 
-def _takes_a_window_to_a_thread(model: "PS4Extractor") -> bool:
-    """A larger model shares each window between the threads. An encoder in training changes its mode in each call."""
-    light = model.separator.is_light(WINDOW // model.config.hop_length)
-    return light and model.separator.suits_threads() and not model.speaker_encoder.training
+def extract_many(
+    model: PS4Network, requests: Iterable[Request], options: Options, wants_speech: bool = True
+) -> Iterator["Extraction"]:
+    """Each request's extraction, in order. Read one before taking the next.
+
+    Recordings, windows and speakers share batches, and memory doesn't grow with any of them. Without `wants_speech`,
+    the tracks' `speech` may be left empty.
+    """
+    inference = Inference(model, options.precision, options.batch_size)
+    plans = make_plans(requests, People(inference, options), wants_speech)
+    work = partial(separated, inference=inference, usual_gain=inference.usual_gain, wants_speech=wants_speech)
+    stretches = chain.from_iterable(inference.backend.map(work, pooled(cut(plans), inference)))
+    for plan, own in groupby(stretches, key=lambda stretch: stretch.plan):
+        yield Extraction(plan, own, options)
+        plan.error = plan.error or ValueError("its reader has gone on to the next recording")
 
 
-def _measured(batches: Iterable[list[Window]]) -> Iterator[list[_Heard]]:
-    loud = -np.inf
-    for windows in batches:
-        batch = []
-        for window in windows:
-            levels = silence.levels(window.samples)
-            loud = max(loud, silence.loud_level(levels))
-            batch.append(_Heard(window, levels, loud))
-        yield batch
+class Extraction:
+    """One recording's tracks as they are computed: iterate over their `blocks`, or take the `tracks` whole."""
 
+    def __init__(self, plan: Plan, stretches: Iterator[Stretch], options: Options) -> None:
+        self.plan, self.request, self.options, self._stretches = plan, plan.request, options, stretches
+        self._first = next(stretches)
+        self.seconds = 0.0  # done so far
+        self._speech: dict[str, list[Span]] = {name: [] for name in plan.targets}
+        self._changes = dict.fromkeys(plan.targets, Change())
 
-def _stretches(
-    targets: Mapping[str, Target], rest: bool, origin: str, batch: Sequence[_Heard]
-) -> list[tuple[Window, dict[str, Track]]]:
-    """Each window with every target's track in it. No batch depends on another."""
-    stretches: list[tuple[Window, dict[str, Track]]] = [(heard.window, {}) for heard in batch]
-    for name, target in targets.items():
-        for heard, (window, stretch), voice in zip(batch, stretches, _voices(target, batch, origin), strict=True):
-            kept, muted = target.verified(voice, window.samples)
-            stretch[name] = Track(
-                audio=kept,
-                sampling_rate=SAMPLE_RATE,
-                rest=level.remainder(window.samples, kept) if rest else None,
-                speech=_absolute(_speech(kept, heard), window),
-                muted=_absolute(muted, window),
-            )
-    return stretches
+    @property
+    def sampling_rate(self) -> int:
+        return self.plan.recording.info.rate if self.options.keep_rate else SAMPLE_RATE
 
+    def speakers(self) -> list[str]:
+        """The tracks' names. If the recording couldn't be begun, this raises the cause."""
+        if self._first.error:
+            raise self._first.error
+        return list(self.plan.targets)
 
-def _voices(target: Target, batch: Sequence[_Heard], origin: str) -> Iterator[Samples]:
-    """Each window's voice. The network sees only what needs it, joined up."""
-    needed = [_needed(target, heard) for heard in batch]
-    clips = [
-        np.concatenate([np.zeros(0, np.float32), *(heard.window.samples[part] for part in silence.slices(spans))])
-        for heard, spans in zip(batch, needed, strict=True)
-    ]
+    def blocks(self) -> Iterator[dict[str, tuple[Samples, Samples | None]]]:
+        """The next samples of every speaker's voice and, on request, of the rest."""
+        names = self.speakers()
+        recording, rate = self.plan.recording, self.sampling_rate
+        joiners = {name: Joiner(recording.info if self.options.keep_rate else None) for name in names}
+        reader = recording.channels(rate) if self.options.rest else None
+        for stretch in chain([self._first], self._stretches):
+            if stretch.error:
+                raise stretch.error
+            assert stretch.window
+            voices = {name: joiners[name].push(part.voice, stretch.window.last) for name, part in stretch.parts.items()}
+            channels = reader.read(len(next(iter(voices.values())))) if reader else None
+            for name, part in stretch.parts.items():
+                self._speech[name] += part.speech
+                self._changes[name] += part.change
+            self.seconds = (stretch.window.start + len(stretch.window.samples)) / SAMPLE_RATE
+            yield {
+                name: (voice, None if channels is None else without_voice(channels, recording.weights, voice, rate))
+                for name, voice in voices.items()
+            }
+            self.request.progress(EXTRACTING, self.seconds)
 
-    def separate(samples: int, rows: list[int]) -> Iterable[Samples]:
-        return target.separate(np.stack([clips[row] for row in rows])) if samples else [clips[row] for row in rows]
+    def tracks(self) -> dict[str, Track]:
+        """All of it in memory. The tracks' notes are logged too."""
+        blocks, tracks = list(self.blocks()), {}
+        for name in self.plan.targets:
+            voices, rests = zip(*(block.pop(name) for block in blocks), strict=True)
+            rest = np.concatenate(rests) if self.options.rest else None
+            facts = self.speech(name), self.plan.targets[name].muted, self.notes(name)
+            tracks[name] = Track(np.concatenate(voices), self.sampling_rate, rest, *facts)
+            for note in tracks[name].notes:
+                logger.warning("%s: %s", self.plan.recording.name, note)
+        return tracks
 
-    outputs = in_groups(separate, [len(clip) if clip.any() else 0 for clip in clips])
-    for heard, spans, clip, output in zip(batch, needed, clips, outputs, strict=True):
-        if not np.isfinite(output).all():
-            raise ValueError(f"{origin}: the model's output is not finite; check its weights, or use float32")
-        voice = np.zeros_like(heard.window.samples)
-        if output.any():
-            left = level.at_own_level(output, clip, target.usual_gain)
-            for part in silence.slices(spans):
-                inside = voice[part]
-                inside[:], left = left[: len(inside)], left[len(inside) :]
-            voice *= silence.envelope(spans, len(voice))
-        yield voice
+    def speech(self, name: str) -> list[Span]:
+        """When a speaker talks, once the blocks have been read."""
+        turns = self.plan.targets[name].turns
+        if turns is not None:
+            return timeline.clip(turns, 0, self.seconds)
+        joined = timeline.merge(self._speech[name], SHORTEST_PAUSE)
+        return [(start, end) for start, end in joined if end - start >= SHORTEST_SPEECH]
 
-
-def _needed(target: Target, heard: _Heard) -> list[Span]:
-    window = heard.window
-    start, seconds = window.start / SAMPLE_RATE, len(window.samples) / SAMPLE_RATE
-    if not np.ptp(window.samples):
+    def notes(self, name: str) -> list[str]:
+        """What a listener should know about a speaker's track, once the blocks have been read."""
+        change = self._changes[name]
+        if self.plan.targets[name].person is None:
+            return [f"{name} hardly talks alone, so their turns are kept as recorded, with other voices in them"]
+        if change.seconds >= FAILURE_SECONDS and change.difference < FAILURE_SHARE * change.energy:
+            return [
+                f"separating {name} didn't work: someone else talks for {change.seconds:.0f} s, and the output there "
+                "is nearly the recording; try another model, or a longer enrollment"
+            ]
         return []
-    whole = window.last and not window.start  # a clip of one window goes through whole, as in the authors' code
-    spans = [(0.0, seconds)] if whole else silence.widened(silence.sounding(heard.levels, heard.loud), MARGIN)
-    if target.turns is not None:
-        turns = timeline.clip(silence.widened(target.turns, MARGIN), start, start + seconds, relative=True)
-        spans = timeline.subtract(spans, timeline.subtract(spans, turns))
-    return timeline.clip(spans, 0, seconds)
-
-
-def _speech(voice: Samples, heard: _Heard) -> list[Span]:
-    own = silence.levels(voice)
-    return silence.spans_of((own > silence.noise_ceiling(heard.levels, heard.loud)) & (own > heard.levels - AUDIBLE_DB))
-
-
-def _absolute(spans: list[Span], window: Window) -> list[Span]:
-    """A window's spans in the recording's time. Each shared second belongs half to either window."""
-    start, half = window.start / SAMPLE_RATE, OVERLAP / SAMPLE_RATE / 2
-    end = start + len(window.samples) / SAMPLE_RATE
-    shifted = ((start + first, start + last) for first, last in spans)
-    return timeline.clip(shifted, start + half * bool(window.start), end - half * (not window.last))

@@ -11,7 +11,7 @@ from ..annotations import timeline
 from ..annotations.timeline import Span, Turn
 from ..audio import SAMPLE_RATE, Samples, Source
 from ..teachers.recognizers import WhisperRecognizer, load_recognizer
-from . import silence
+from .spans import widened
 
 PASSAGE_SECONDS = 30.0  # what Whisper hears at once
 LONGEST_PAUSE = 3.0  # seconds of silence inside a passage
@@ -33,7 +33,7 @@ class Transcriber:
     ) -> list[Turn]:
         """What is said in the `speech` spans of a track's audio, as a file or an array."""
         turns = []
-        for start, end in _passages(timeline.clip(silence.widened(list(speech), MARGIN), 0, np.inf)):
+        for start, end in _passages(timeline.clip(widened(list(speech), MARGIN), 0, np.inf)):
             for first, last, text in self._segments(audio.read(voice, sampling_rate, start=start, end=end)):
                 closed = min(end, start + last) if last > first else end  # Whisper may leave the last one open
                 if text and (spoken := timeline.clip(speech, start + first, closed)):

@@ -93,10 +93,10 @@ def _page(model: PS4Extractor, precision: str, folder: str) -> gr.Blocks:
         mute: bool,
         bar: gr.Progress = gr.Progress(),  # noqa: B008 (Gradio finds it by this default)
     ) -> tuple[str, str, Figure]:
-        def progress(done: float) -> None:
+        def progress(stage: str, done: float) -> None:
             if not page.is_running:  # or Ctrl-C would wait for the whole recording
                 raise ValueError("The page was stopped.")
-            bar(done / seconds)
+            bar(done / seconds, stage)
 
         with _shown(recording, clip):
             if not recording:

@@ -262,3 +262,7 @@ def test_a_folder_is_listed_by_content(tmp_path):
 @pytest.mark.parametrize("name", ["stale_header.wav", "inverted.wav", "float_big.wav"])
 def test_faulty_copies_of_a_real_mixture(name, shared):
     assert agreement(audio.read(shared / "cases" / name), audio.read(shared / "cases/mix.wav")) > 60
+
+
+def test_an_opus_stream_whose_end_is_unmarked_is_read_whole(shared):
+    assert len(audio.read(shared / "data/more_speech/1089/11.opus")) == pytest.approx(225_600, abs=320)

@@ -91,7 +91,13 @@ def test_a_bad_file_does_not_stop_the_others(run, tmp_path, pair):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ((), "say whom to extract"),
+        (("--enroll", "ann=0-3", "--enroll", "3-5"), "name this one too"),
+        (("--enroll", "ann="), "write a name"),
+        (("--enroll", "0-3", "--speakers", "2"), "name the enrolled person"),
+        (("--enroll", "0:02-1:30"), "mix.wav: it ends at 0:05.5"),
+        (("--channel", "2"), "mix.wav: there is no channel 2; it has 1"),
+        (("-o", "voice.wav"), "-o must name a folder"),
+        ((*ENROLL, "-o", "-"), "name a file or a folder"),
         (("--enroll", "nobody.wav"), "nobody.wav: No such file"),
         (("--enroll", "1-1.2"), "mix.wav, 1-1.2 s: the enrollment is too short"),
         ((*ENROLL, "--precision", "half"), "precision 'half'"),
@@ -110,7 +116,7 @@ def test_mistakes_are_found_before_the_heavy_imports(run, tmp_path):
     (tmp_path / "mix.voice.wav").touch()
     (tmp_path / "mix.csv").write_text("speaker,start,end\nann,0,3\n")
     (tmp_path / "crowd.csv").write_text("speaker,start,end\n" + "".join(f"s{n},0,3\n" for n in range(101)))
-    soundfile.write("cd.wav", np.zeros(100), 44100)
+    soundfile.write("cd.wav", np.zeros(4 * 44100), 44100)
     mistakes = {
         "extract gone.wav --enroll 0-3": "gone.wav: No such file",
         "extract mix.wav --enroll 0-3": "mix.voice.wav: it exists already",
@@ -175,7 +181,7 @@ def test_no_output_replaces_another(run, tmp_path, pair):
         audio.write(name, sum(pair[0])[:RATE])
     code, _, errors = run("extract", "in", "--enroll", "0-1", "--rest", "--overwrite", "-o", "out")
     assert code == 1 and len(errors) == 1 and "a.rest.wav: two outputs would have this name" in errors[0]
-    (tmp_path / "mix.csv").write_text("speaker,start,end\nAnn,0,2\nann,3,5\n")  # one file on macOS and Windows
+    (tmp_path / "mix.csv").write_text("speaker,start,end\nAnn,0,4\nann,2,5\n")  # one file on macOS and Windows
     assert "two outputs" in run("extract", "mix.wav", "--rttm", "mix.csv")[2][0]
 
 
@@ -239,12 +245,12 @@ with importing():
 def test_everyone_with_text_and_times(run, tmp_path):
     parts = [voice("ljspeech"), np.zeros(8 * RATE, np.float32), voice("john")]
     audio.write("talk.flac", soxr.resample(np.concatenate(parts), RATE, 22050), 22050)
-    (tmp_path / "talk.csv").write_text("Speaker;Start;End\n../lj;0;5,6\njohn;0:07;0:19.2\nnever alone;1;1,3\n")
+    (tmp_path / "talk.csv").write_text("Speaker;Start;End\n../lj;0;5,6\njohn;0:13.6;0:19.2\nnever alone;1;1,3\n")
     extras = ["--transcribe", "--whisper-model", "openai/whisper-tiny", "--activity", "--rest", "--keep-rate"]
     code, _, errors = run("extract", "talk.flac", "--rttm", "talk.csv", *extras, "-o", "out")
-    assert code == 1 and len(errors) == 1 and "never alone" in errors[0]
+    assert code == 0 and "never alone hardly talks alone, so their turns are kept as recorded" in errors[0]
     written = listing(tmp_path / "out")
-    assert len(written) == 10
+    assert len(written) == 15
     assert written[:5] == [f"talk.john.{suffix}" for suffix in ("rest.wav", "rttm", "srt", "txt", "wav")]
     assert soundfile.info("out/talk.john.wav").frames == soundfile.info("talk.flac").frames
     turns = read_annotation("out/talk.john.rttm")
@@ -261,19 +267,32 @@ def test_convert_writes_a_folder_that_loads(run, mini):
 
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_leaves_nothing(tmp_path, pair, interruption):
-    soundfile.write(tmp_path / "long.wav", np.tile(sum(pair[0]), 200), RATE)
-    command = [sys.executable, "-m", "ps4_hf", "extract", "long.wav", *ENROLL, "--model", "mini", "-o", "out"]
+    soundfile.write(tmp_path / "long.wav", np.tile(sum(pair[0]), 100), RATE)
+    (tmp_path / "long.csv").write_text("speaker,start,end\nann,0,550\n")
+    command = [
+        sys.executable,
+        "-m",
+        "ps4_hf",
+        "extract",
+        "long.wav",
+        "--rttm",
+        "long.csv",
+        "--model",
+        "mini",
+        "-o",
+        "out",
+    ]
 
     def listen():  # a shell's background job inherits a deaf ear for Ctrl-C
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=listen) as process:
-        while process.poll() is None and not any(path.stat().st_size > 1000 for path in tmp_path.glob("out/.*")):
+        while process.poll() is None and not any(path.stat().st_size > 1000 for path in tmp_path.glob("out/.*/.*")):
             time.sleep(0.05)
         process.send_signal(interruption)
         assert "Traceback" not in process.communicate()[1]
     assert process.returncode == 128 + interruption
-    assert listing(tmp_path) == ["long.wav"]
+    assert listing(tmp_path) == ["long.csv", "long.wav"]
 
 
 def test_processes_share_the_files(tmp_path, pair):

@@ -50,8 +50,18 @@ def test_every_form_of_input_gives_what_extract_does(extractor, expected, tmp_pa
     ]
     assert len(results) == len(forms) + 2 and expected.any() and extractor([]) == []
     for result in results:
-        assert result.keys() == {"audio", "sampling_rate", "speech", "muted"} and result["sampling_rate"] == 16000
+        assert (
+            result.keys() == {"audio", "sampling_rate", "speech", "muted", "notes"} and result["sampling_rate"] == 16000
+        )
         np.testing.assert_allclose(result["audio"], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("batch_size", "passes"), [(2, [2, 2, 1]), (None, [5])])
+def test_batch_size_is_the_rows_of_a_pass(extractor, expected, batch_size, passes):
+    rows = []
+    with extractor.model.register_forward_pre_hook(lambda _, inputs: rows.append(len(inputs[0]))):
+        extractor([MIXTURE[100 * cut :] for cut in range(5)], ENROLLMENT, batch_size=batch_size)
+    assert sorted(rows, reverse=True) == passes
 
 
 def test_each_input_keeps_its_own_rate(extractor, tmp_path):
