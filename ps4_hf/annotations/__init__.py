@@ -4,7 +4,7 @@ from .diarization import Diarization, TurnIndex, recording_turns, turns_of
 from .entries import NoSpeakers
 from .names import name_key, speakers_named
 from .reading import SUFFIXES, read_annotation
-from .writing import write_rttm, write_srt
+from .writing import write_rttm, write_srt, write_transcript
 
 __all__ = [
     "SUFFIXES",
@@ -18,4 +18,5 @@ __all__ = [
     "turns_of",
     "write_rttm",
     "write_srt",
+    "write_transcript",
 ]

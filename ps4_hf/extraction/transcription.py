@@ -1,6 +1,6 @@
 """Timed text for a track. Whisper invents words from silence, so it hears only the stretches with speech."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -12,10 +12,13 @@ from ..annotations.timeline import Span, Turn
 from ..audio import SAMPLE_RATE, Samples, Source
 from ..teachers.recognizers import WhisperRecognizer, load_recognizer
 from .spans import widened
+from .targets import Progress
+from .tracks import Track
 
 PASSAGE_SECONDS = 30.0  # what Whisper hears at once
 LONGEST_PAUSE = 3.0  # seconds of silence inside a passage
 MARGIN = 0.2  # seconds around the speech
+TRANSCRIBING = "Transcribing"
 
 
 class Transcriber:
@@ -32,13 +35,28 @@ class Transcriber:
         self, voice: Source, speech: Sequence[Span], speaker: str = "", sampling_rate: int | None = None
     ) -> list[Turn]:
         """What is said in the `speech` spans of a track's audio, as a file or an array."""
+        return list(self._turns(voice, speech, speaker, sampling_rate))
+
+    def conversation(
+        self, tracks: Mapping[str, Track], recording: Source | None = None, progress: Progress | None = None
+    ) -> list[Turn]:
+        """Everyone's turns in order. `progress` is told the stage and the seconds done, and may raise to cancel."""
         turns = []
+        for number, (name, track) in enumerate(tracks.items()):
+            for turn in self._turns(track.audio, track.speech, name, track.sampling_rate):
+                turns.append(turn)
+                if progress:
+                    progress(TRANSCRIBING, (number * len(track.audio) / track.sampling_rate + turn.end) / len(tracks))
+        return sorted(turns)
+
+    def _turns(self, voice: Source, speech: Sequence[Span], speaker: str, rate: int | None) -> Iterator[Turn]:
         for start, end in _passages(timeline.clip(widened(list(speech), MARGIN), 0, np.inf)):
-            for first, last, text in self._segments(audio.read(voice, sampling_rate, start=start, end=end)):
+            for first, last, text in self._segments(audio.read(voice, rate, start=start, end=end)):
                 closed = min(end, start + last) if last > first else end  # Whisper may leave the last one open
                 if text and (spoken := timeline.clip(speech, start + first, closed)):
-                    turns.append(Turn(spoken[0][0], spoken[-1][1], speaker, text))
-        return turns
+                    times = np.linspace(spoken[0][0], spoken[-1][1], len(text.split()) + 1).tolist()
+                    words = tuple(Turn(*times[at : at + 2], speaker, word) for at, word in enumerate(text.split()))
+                    yield Turn(times[0], times[-1], speaker, text, words=words)
 
     @torch.inference_mode()
     def _segments(self, clip: Samples) -> list[tuple[float, float, str]]:
