@@ -1,4 +1,4 @@
-"""A turn as subtitles that can be read: at most two short lines, for a few seconds, each cue with the speaker's name."""
+"""Turns as subtitles that can be read: at most two short lines, for a few seconds, each with its speaker's name."""
 
 import math
 import re

@@ -61,7 +61,7 @@ def extract(
     keep_rate: Annotated[bool, Option("--keep-rate", help="Write the input's sample rate, not 16 kHz.")] = False,
     rest: Annotated[bool, Option("--rest", help="Also write the recording without each voice.")] = False,
     activity: Annotated[bool, Option("--activity", help="Also write when each person speaks, as RTTM.")] = False,
-    transcribe: Annotated[bool, Option("--transcribe", help="Also write what they say, as text and SRT.")] = False,
+    transcribe: Annotated[bool, Option("--transcribe", help="Also write what is said, with names and times.")] = False,
     whisper_model: Annotated[str, Option(metavar="ID", help="For --transcribe.")] = "openai/whisper-large-v3",
     language: Annotated[str | None, Option(metavar="CODE", help="For --transcribe. [default: detected]")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace existing outputs.")] = False,
@@ -103,7 +103,8 @@ def extract(
     extractor = PS4Extractor.from_pretrained(model).to(workers.device)
     if verifier:
         options = replace(options, verifier=SpeakerEncoder.from_pretrained(verifier).to(workers.device))
-    transcriber = Transcriber(whisper_model, language, workers.device) if transcribe else None
+    whisper_precision = "auto" if precision == "int8" else precision
+    transcriber = Transcriber(whisper_model, language, workers.device, whisper_precision) if transcribe else None
     failures = _run(extractor, tasks[workers.rank :: workers.count], options, outputs, transcriber, workers)
     if any(workers.gathered(failures)) or len(tasks) < len(work.jobs):
         raise Exit(1)

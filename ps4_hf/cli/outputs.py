@@ -18,6 +18,7 @@ from .jobs import Job
 from .whom import Whom
 
 MAX_SPEAKERS = 100  # of one recording at once; each holds its files open, and a window in memory
+TRANSCRIPTS = ("txt", "srt", "json")  # the conversation's formats
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ class Outputs:
         files = {}
         if self.activity and not self.whom.is_one and not self.whom.diarization:
             files["rttm"] = job.output.with_suffix(".rttm")
+        if self.text:
+            files.update({kind: job.output.with_suffix(f".transcript.{kind}") for kind in TRANSCRIPTS})
         return files
 
     def superseded(self, job: Job, speakers: Sequence[str]) -> list[Path]:

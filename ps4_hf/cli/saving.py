@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .. import audio
-from ..annotations import timeline, write_rttm, write_srt
+from ..annotations import timeline, write_rttm, write_srt, write_transcript
 from ..annotations.timeline import Turn
 from ..extraction.tracks import Extraction
 from ..io.files import claim, together
 from ..io.tables import write_text
-from .outputs import Outputs, Task
+from .outputs import TRANSCRIPTS, Outputs, Task
 
 if TYPE_CHECKING:
     from ..extraction.transcription import Transcriber
@@ -31,11 +31,14 @@ def save(task: Task, extraction: Extraction, outputs: Outputs, transcriber: "Tra
             turns = {name: [Turn(*span, name) for span in extraction.speech(name)] for name in names}
             for name, files in hidden.items():
                 _write_activity(files, turns[name], job.recording)
-                if transcriber:
-                    said = transcriber(files["audio"], extraction.speech(name), name)
-                    _write_transcript(files, said, outputs.whom.names_outputs)
             shared = _inside(folder, outputs.shared_files(job))
             _write_activity(shared, [turn for own in turns.values() for turn in own], job.recording)
+            if transcriber:
+                said = transcriber.of_extraction(extraction, {name: hidden[name]["audio"] for name in names}).turns
+                for name, files in hidden.items():
+                    _write_text(files, [turn for turn in said if turn.speaker == name], outputs.whom.names_outputs)
+                for kind in TRANSCRIPTS:
+                    write_transcript(shared[kind], said)
         for path in outputs.superseded(job, names):
             path.unlink(missing_ok=True)
     return [f"{outputs.files(job, name)['audio']}: {_summary(task, extraction, name)}" for name in names]
@@ -65,7 +68,7 @@ def _write_activity(files: Files, turns: Sequence[Turn], recording: Path) -> Non
         write_rttm(files["rttm"], turns, name)
 
 
-def _write_transcript(files: Files, turns: Sequence[Turn], with_names: bool) -> None:
+def _write_text(files: Files, turns: Sequence[Turn], with_names: bool) -> None:
     write_srt(files["srt"], turns, speakers=with_names)
     write_text(files["txt"], "".join(f"[{turn.start:.2f}-{turn.end:.2f}] {turn.text}\n" for turn in turns))
 

@@ -1,0 +1,133 @@
+"""What Whisper hears of a speaker: their speech alone, packed into passages of up to 30 s."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ... import audio
+from ...annotations import timeline
+from ...annotations.timeline import Span
+from ...audio import SAMPLE_RATE, Samples, Source
+from ..recording import Recording
+from ..spans import FRAME, frames_of, gathered, scattered, widened
+
+PASSAGE = 30 * SAMPLE_RATE  # samples that Whisper hears at once
+GAP = SAMPLE_RATE // 2  # samples of silence between two pieces
+MARGIN = 0.2  # seconds around the speech
+QUIET_FRAMES = 5  # a cut goes into the middle of so many
+
+
+@dataclass(frozen=True)
+class Voice:
+    """A speaker's track, as a file or an array. Times are in seconds."""
+
+    audio: Source
+    speech: Sequence[Span]
+    sampling_rate: int | None = None  # of an array
+    alone: Sequence[Span] = ()  # the speech in which nobody else is known to talk
+
+
+@dataclass(frozen=True)
+class Piece:
+    start: int  # samples into the recording
+    samples: Samples
+
+    @property
+    def span(self) -> Span:
+        return self.start / SAMPLE_RATE, (self.start + len(self.samples)) / SAMPLE_RATE
+
+    def cut(self, earliest: int, latest: int) -> tuple["Piece", "Piece"]:
+        """In two, at the quietest moment between two of its samples."""
+        energies = np.square(frames_of(self.samples[earliest:latest])).sum(1)
+        quietest = int(np.convolve(energies, np.ones(QUIET_FRAMES), "valid").argmin())
+        at = earliest + FRAME * (quietest + QUIET_FRAMES // 2)
+        return Piece(self.start, self.samples[:at]), Piece(self.start + at, self.samples[at:])
+
+
+@dataclass(frozen=True)
+class Passage:
+    speaker: str
+    pieces: list[Piece]
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.speaker, self.pieces[0].start
+
+    @property
+    def seconds(self) -> float:
+        return sum(len(piece.samples) for piece in self.pieces) / SAMPLE_RATE
+
+    def samples(self) -> Samples:
+        gap = np.zeros(GAP, np.float32)
+        return np.concatenate([part for piece in self.pieces for part in (piece.samples, gap)][:-1])
+
+    def places(self) -> list[Span]:
+        """Where each piece is in `samples`, in seconds."""
+        lengths = np.array([len(piece.samples) for piece in self.pieces])
+        ends = np.cumsum(lengths + GAP) - GAP
+        return list(zip(((ends - lengths) / SAMPLE_RATE).tolist(), (ends / SAMPLE_RATE).tolist(), strict=True))
+
+    def halves(self) -> list["Passage"]:
+        pieces, length = self.pieces, len(self.pieces[0].samples)
+        if len(pieces) == 1:
+            pieces = list(pieces[0].cut(length // 3, 2 * length // 3))
+        middle = len(pieces) // 2
+        return [Passage(self.speaker, pieces[:middle]), Passage(self.speaker, pieces[middle:])]
+
+
+def passages(speaker: str, voice: Voice, recording: Recording | None) -> Iterator[Passage]:
+    """The track is read once, from start to end. Where the speaker is alone, the recording takes its place."""
+    pieces: list[Piece] = []
+    for piece in _pieces(voice, recording):
+        if sum(len(held.samples) + GAP for held in pieces) + len(piece.samples) > PASSAGE:
+            yield Passage(speaker, pieces)
+            pieces = []
+        if len(piece.samples) and np.ptp(piece.samples):
+            pieces.append(piece)
+    if pieces:
+        yield Passage(speaker, pieces)
+
+
+def _pieces(voice: Voice, recording: Recording | None) -> Iterator[Piece]:
+    track = _Reader(audio.stream(voice.audio, voice.sampling_rate))
+    mixture = _Reader(recording.stream()) if recording and voice.alone else None
+    shared = np.array(widened(timeline.subtract(voice.speech, voice.alone), MARGIN)).reshape(-1, 2)
+    for span in widened(list(voice.speech), MARGIN):
+        start, end = (max(0, round(time * SAMPLE_RATE)) for time in span)
+        while True:
+            piece = Piece(start, track.read(start, min(end, start + PASSAGE + 1)))
+            if mixture:
+                piece = _with_recording(piece, mixture, shared)
+            if len(piece.samples) <= PASSAGE:
+                yield piece
+                break
+            piece, rest = piece.cut(2 * PASSAGE // 3, PASSAGE)
+            yield piece
+            start = rest.start
+
+
+def _with_recording(piece: Piece, mixture: "_Reader", shared: np.ndarray) -> Piece:
+    """The recording, fading to the track in the `shared` spans."""
+    start, end = piece.span
+    recorded = mixture.read(piece.start, piece.start + len(piece.samples))
+    near = shared[shared[:, 1].searchsorted(start) : shared[:, 0].searchsorted(end)]
+    spans = timeline.clip(near.tolist(), start, end, relative=True)
+    change = piece.samples[: len(recorded)] - recorded
+    return Piece(piece.start, recorded + scattered(gathered(change, spans), spans, len(recorded)))
+
+
+class _Reader:
+    """Parts of a stream. It holds nothing from before the last part's start."""
+
+    def __init__(self, blocks: Iterable[Samples]) -> None:
+        self.blocks, self.held, self.end = iter(blocks), np.zeros(0, np.float32), 0
+
+    def read(self, start: int, end: int) -> Samples:
+        parts = [self.held[max(0, start - self.end + len(self.held)) :]]
+        while self.end < end and (block := next(self.blocks, None)) is not None:
+            if self.end + len(block) > start:
+                parts.append(block[max(0, start - self.end) :])
+            self.end += len(block)
+        self.held = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        return self.held[: end - start].copy()
