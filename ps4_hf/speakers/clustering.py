@@ -10,7 +10,7 @@ from .similarity import REACH, Scale, neighbours, reliable
 from .speech import SHORTEST_CLIP, Segment, unit
 
 MOST_CLUSTERED = 3000  # segments, about three hours; a longer recording is sampled evenly
-SPLIT = 0.5  # of the way from one person to two, where clusters stay apart
+SPLIT = 0.55  # of the way from one person to two, where clusters stay apart
 LEAST_SPLIT, TYPICAL_SECONDS = 0.5, 3.0  # and no nearer than this share of what such a clip's cosine loses to noise
 LEAST_SHARE, ENOUGH_SECONDS = 0.03, 10.0  # a speaker has this share of the speech, or this many seconds
 MOST_STRAYS = 20  # clusters too small to be speakers, which a cut for a given count may leave
@@ -61,7 +61,7 @@ def _voices(segments: Sequence[Segment], least: float, num_speakers: int | None)
     groups = speakers(top - 1 + split, "distance")
     if num_speakers and len(groups) != num_speakers:
         cuts = (speakers(count, "maxclust") for count in range(num_speakers, num_speakers + MOST_STRAYS))
-        groups = min(cuts, key=lambda cut: abs(len(cut) - num_speakers))
+        groups = min(cuts, key=lambda cut: abs(len(cut) - num_speakers))[:num_speakers]
     return [unit(scale.centroid([segments[index] for index in group])) for group in groups]
 
 

@@ -10,10 +10,10 @@ from ..annotations.timeline import Span, Turn
 from ..audio import Samples
 from ..teachers.segmentation import Segmentation
 from .clustering import cluster
-from .similarity import RELIABLE, Scale, reliable
-from .speech import Embed, Progress, Segment, Speech, find_speech
+from .similarity import Scale, reliable
+from .speech import RELIABLE, Embed, Progress, Segment, Speech, find_speech
 
-TURN_PAUSE = 0.8  # seconds; a shorter pause is part of a turn
+TURN_PAUSE = 1.0  # seconds; a shorter pause is part of a turn
 ENROLLMENT_SECONDS = 15.0
 
 

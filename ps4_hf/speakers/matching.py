@@ -32,7 +32,7 @@ class Voiceprint:
 
 
 def chance(vector: np.ndarray) -> float:
-    """The deviation of the cosine between unrelated embeddings. The fewer their dimensions, the less a cosine proves."""
+    """The deviation of the cosine between unrelated embeddings. With few dimensions, a cosine proves little."""
     return len(vector) ** -0.5
 
 
@@ -59,7 +59,8 @@ def clearly_different(clips: Sequence[Samples], segmentation: Segmentation, embe
     """Whether two of the clips are different people beyond doubt. Clips with little speech prove nothing."""
     if len(clips) < 2:
         return False
-    spoken = [reliable(speech.segments) for speech in find_speech_in_clips(clips, segmentation, embed)]
+    found = find_speech_in_clips(clips, segmentation, embed, solo_only=True)
+    spoken = [reliable(speech.segments) for speech in found]
     enough = [own for own in spoken if sum(segment.solo_seconds for segment in own) >= LEAST_COMPARED]
     centroids = [Scale().centroid(segments) for segments in enough]
     return any(first @ second < ELSEWHERE - CLEARLY * chance(first) for first, second in combinations(centroids, 2))

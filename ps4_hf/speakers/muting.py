@@ -12,9 +12,9 @@ from .similarity import Scale, reliable
 from .speech import Segment, Speech
 
 BELOW_USUAL, BELOW_BEST = 6.0, 3.5  # times `chance`: how far a stranger scores below `ELSEWHERE`, or the best match
-NEARNESS = 0.5  # and a stranger stays below this share of the way from other people to the best match
-SEGMENT_SLACK = 0.1
-MOST_DOUBT, HIDDEN_DOUBT, BRIEF_DOUBT, BRIEF_SECONDS = 0.3, 0.03, 0.002, 12.0
+NEARNESS = 0.35  # and a stranger stays below this share of the way from other people to the best match
+ANY_DOUBT, SOME_DOUBT, MOST_DOUBT = 0.002, 0.03, 0.3  # probabilities of overlap
+BRIEF = 12.0  # seconds of speech
 MARGIN = 0.2  # seconds that are kept around anything that may be the target
 PAUSE = 0.8  # seconds; a shorter pause between muted spans is muted with them
 SHORTEST = 0.3  # seconds
@@ -47,20 +47,28 @@ def _strangers(segments: list[Segment], voiceprint: Voiceprint) -> list[Segment]
         return []
     scale, vector = Scale.of(segments), voiceprint.vector
     similarities = [float(scale.centroid(own) @ vector) for own in speakers]
-    best = max(similarities)
+    best = min(1.0, max(similarities))  # a span of the recording matches itself better than its speaker does
     relative = min(best - BELOW_BEST * chance(vector), scale.others + NEARNESS * (best - scale.others))
     threshold = max(ELSEWHERE - BELOW_USUAL * chance(vector), relative)
+    is_heard = is_recognised(best, scale)
     strangers = []
     for own, similarity in zip(speakers, similarities, strict=True):
-        if similarity < threshold and (is_recognised(best, scale) or not _may_hide_someone(own)):
+        if similarity < threshold and not _may_hide_target(own, segments, is_heard):
             scores = scale.vectors(own) @ vector
-            strangers += [
-                segment for segment, score in zip(own, scores, strict=True) if score < threshold + SEGMENT_SLACK
-            ]
+            strangers += [segment for segment, score in zip(own, scores, strict=True) if score < threshold]
     return strangers
 
 
-def _may_hide_someone(segments: list[Segment]) -> bool:
-    """Whether a quieter person may be talking under this speaker all the time, which would explain her absence."""
-    is_brief = sum(segment.solo_seconds for segment in segments) < BRIEF_SECONDS
-    return bool(np.median([segment.doubt for segment in segments]) >= (BRIEF_DOUBT if is_brief else HIDDEN_DOUBT))
+def _may_hide_target(own: list[Segment], everyone: list[Segment], is_heard: bool) -> bool:
+    """Whether a quieter target may be talking under this speaker all the time.
+
+    An embedding hears only the louder voice. The segmentation model seldom calls that overlap, but it does hesitate.
+    """
+    doubt = float(np.median([segment.doubt for segment in own]))
+    if is_heard:
+        return _is_brief(everyone) and doubt >= SOME_DOUBT
+    return doubt >= (ANY_DOUBT if _is_brief(own) else SOME_DOUBT)
+
+
+def _is_brief(segments: list[Segment]) -> bool:
+    return timeline.length(segment.span for segment in segments) < BRIEF

@@ -11,10 +11,9 @@ from typing import Self
 
 import numpy as np
 
-from .speech import Segment
+from .speech import RELIABLE, Segment
 
 REACH = 5.0  # seconds apart, within which the lanes tell whether two segments are one person
-RELIABLE = 0.8  # seconds alone, from which a segment's embedding can stand for a person
 LEAST_COSINE = 0.05
 # A few seconds hold too few pairs to measure anything, so each median also counts a guess, this many times.
 GUESSED_NOISE, GUESSED_OTHERS, GUESSES = 1.5, 0.2, 3

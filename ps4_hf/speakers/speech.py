@@ -20,6 +20,7 @@ UNLIKELY = 0.15  # the probability of another person, below which a frame is sur
 PAUSE, LONGEST = 0.25, 3.5  # seconds: a pause that ends a segment, and a segment's length
 SHORTEST = 0.1  # seconds; less is a flicker of the model's output
 SHORTEST_CLIP = 0.3  # seconds that are embedded
+RELIABLE = 0.8  # seconds alone, from which a segment's embedding can stand for a person
 
 
 @dataclass
@@ -61,12 +62,20 @@ class Speech:
 
 
 def find_speech(
-    blocks: Iterable[Samples], segmentation: Segmentation, embed: Embed | None = None, progress: Progress | None = None
+    blocks: Iterable[Samples],
+    segmentation: Segmentation,
+    embed: Embed | None = None,
+    progress: Progress | None = None,
+    *,
+    solo_only: bool = False,
 ) -> Speech:
-    """One pass over mono blocks at 16 kHz. Without `embed`, the result tells only when anyone talks."""
+    """One pass over mono blocks at 16 kHz. Without `embed`, the result tells only when anyone talks.
+
+    `solo_only` embeds just the segments in which one person talks alone, which is all that muting needs.
+    """
     speech = Speech(0.0, [])
     for section in sections(blocks, segmentation):
-        (part,) = _speech_of([section], embed)
+        (part,) = _speech_of([section], embed, solo_only)
         speech.seconds = part.seconds
         speech.segments += part.segments
         if progress:
@@ -75,22 +84,24 @@ def find_speech(
 
 
 def find_speech_in_clips(
-    clips: Sequence[Samples], segmentation: Segmentation, embed: Embed | None = None
+    clips: Sequence[Samples], segmentation: Segmentation, embed: Embed | None = None, *, solo_only: bool = False
 ) -> list[Speech]:
     """`find_speech` for many short recordings, which share the models' batches."""
-    return _speech_of(whole_sections(clips, segmentation), embed)
+    return _speech_of(whole_sections(clips, segmentation), embed, solo_only)
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
 
 
-def _speech_of(parts: Sequence[Section], embed: Embed | None) -> list[Speech]:
+def _speech_of(parts: Sequence[Section], embed: Embed | None, solo_only: bool) -> list[Speech]:
     found = [Speech((part.first * HOP + len(part.samples)) / SAMPLE_RATE, []) for part in parts]
     clips, embedded = [], []
     for section, speech in zip(parts, found, strict=True):
         speech.segments = _segments(section, speech.seconds)
         for segment in speech.segments:
+            if solo_only and segment.solo_seconds < RELIABLE:
+                continue
             spans = segment.solo if segment.solo_seconds >= SHORTEST_CLIP else [segment.span]
             bounds = np.round(np.array(spans) * SAMPLE_RATE).astype(int) - section.first * HOP
             clip = np.concatenate([section.samples[start:end] for start, end in bounds])
