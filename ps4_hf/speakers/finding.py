@@ -10,7 +10,7 @@ from ..annotations.timeline import Span, Turn
 from ..audio import Samples
 from ..teachers.segmentation import Segmentation
 from .clustering import cluster
-from .similarity import Scale, reliable
+from .similarity import Scale, embeddings, reliable
 from .speech import RELIABLE, Embed, Progress, Segment, Speech, find_speech
 
 TURN_PAUSE = 1.0  # seconds; a shorter pause is part of a turn
@@ -48,7 +48,8 @@ def find_speakers(
 def speakers_in(speech: Speech, num_speakers: int | None = None) -> Speakers:
     """`find_speakers` for speech that has been found and embedded already."""
     scale = Scale.of(speech.segments)
-    turns, enrollments, centroids = [], {}, {}
+    turns, centroids = [], {}
+    enrollments: dict[str, list[Span]] = {}
     for number, segments in enumerate(cluster(speech.segments, num_speakers), 1):
         name = f"speaker_{number}"
         turns += [Turn(*span, name) for span in timeline.merge((segment.span for segment in segments), TURN_PAUSE)]
@@ -61,7 +62,7 @@ def speakers_in(speech: Speech, num_speakers: int | None = None) -> Speakers:
 
 def _enrollment(segments: list[Segment], centroid: np.ndarray) -> list[Span]:
     """The parts that are surely one person, from the segments that are most like the rest."""
-    likeness = [np.dot(centroid, segment.embedding) * (1 - segment.doubt) for segment in segments]
+    likeness = embeddings(segments) @ centroid * [1 - segment.doubt for segment in segments]
     spans: list[Span] = []
     for index in np.argsort(likeness)[::-1]:
         for start, end in segments[index].sure:

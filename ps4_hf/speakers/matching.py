@@ -11,11 +11,11 @@ from ..audio import SAMPLE_RATE, Samples
 from ..teachers.segmentation import Segmentation
 from .finding import Speakers
 from .similarity import Scale, reliable
-from .speech import Embed, find_speech_in_clips, unit
+from .speech import Embed, Segment, find_speech_in_clips, unit
 
 ELSEWHERE = 0.75  # the usual similarity of one person in two rooms
 RECOGNISED = 0.3  # of the way from other people to 1, from which a speaker is the enrolled person
-CLEARLY = 8.0  # times `chance` below `ELSEWHERE`
+CLEARLY = 7.5  # times `chance` below `ELSEWHERE`
 LEAST_COMPARED = 2.0  # seconds of speech
 
 
@@ -62,5 +62,12 @@ def clearly_different(clips: Sequence[Samples], segmentation: Segmentation, embe
     found = find_speech_in_clips(clips, segmentation, embed, solo_only=True)
     spoken = [reliable(speech.segments) for speech in found]
     enough = [own for own in spoken if sum(segment.solo_seconds for segment in own) >= LEAST_COMPARED]
-    centroids = [Scale().centroid(segments) for segments in enough]
+    centroids = [_centroid(segments) for segments in enough]
     return any(first @ second < ELSEWHERE - CLEARLY * chance(first) for first, second in combinations(centroids, 2))
+
+
+def _centroid(segments: Sequence[Segment]) -> np.ndarray:
+    """A clip's voice. A clean clip agrees with itself better than a guessed `Scale` expects, and is scaled down."""
+    scale = Scale()
+    agreements = [first @ second for first, second in combinations(scale.vectors(segments), 2)]
+    return scale.centroid(segments) / np.sqrt(max(1.0, float(np.mean(agreements or [1.0]))))

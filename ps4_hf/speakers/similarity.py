@@ -36,6 +36,11 @@ def reliable(segments: Sequence[Segment]) -> list[Segment]:
     return [segment for segment in segments if segment.embedding is not None and segment.solo_seconds >= RELIABLE]
 
 
+def embeddings(segments: Sequence[Segment]) -> np.ndarray:
+    """[segments, size] for reliable segments."""
+    return np.array([segment.embedding for segment in segments])
+
+
 @dataclass(frozen=True)
 class Scale:
     """What a recording tells of the encoder."""
@@ -48,7 +53,7 @@ class Scale:
         """Neighbours in one lane are one person, and those in different lanes are two."""
         segments = reliable(segments)
         pairs = [(segments[a], segments[b]) for a, own in enumerate(neighbours(segments)) for b, _ in own if a < b]
-        cosines = np.array([np.dot(*(segment.embedding for segment in pair)) for pair in pairs])
+        cosines = np.array([np.dot(*embeddings(pair)) for pair in pairs])
         same = np.array([first.lane == second.lane for first, second in pairs], bool)
         seconds = np.array([[segment.solo_seconds for segment in pair] for pair in pairs]).reshape(-1, 2)
         noises = (1 / cosines.clip(LEAST_COSINE, 1) - 1) / (1 / seconds).mean(1)
@@ -63,7 +68,7 @@ class Scale:
     def vectors(self, segments: Sequence[Segment]) -> np.ndarray:
         """[segments, size] for reliable segments. The product of two rows is their similarity."""
         clarity = self.clarity(np.array([segment.solo_seconds for segment in segments]))
-        return np.array([segment.embedding for segment in segments]) / clarity[:, None].astype(np.float32)
+        return embeddings(segments) / clarity[:, None].astype(np.float32)
 
     def centroid(self, segments: Sequence[Segment]) -> np.ndarray:
         """[size] for one person's reliable segments."""

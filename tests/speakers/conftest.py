@@ -1,0 +1,3 @@
+from support.conversations import embed, segmentation
+
+__all__ = ["embed", "segmentation"]
