@@ -7,6 +7,7 @@ DATA holds `meetings/ami/`. It needs meeteval and the `evaluate` extra. With `--
 """
 
 import argparse
+import logging
 import pickle
 import time
 from collections import Counter
@@ -57,6 +58,15 @@ def spread(turn):
         words.append(Turn(start, start + pace * (len(word) + 1), turn.speaker, word))
         start = words[-1].end
     return replace(turn, words=tuple(words))
+
+
+def tracks_of(model, recording, **how):
+    """Where nobody is found, every word counts as lost."""
+    try:
+        return extract_tracks(model, recording, **how)
+    except ValueError as error:
+        print(error)
+        return {}
 
 
 def usual_way(words, tracks):
@@ -115,6 +125,7 @@ def main():
     )
     parser.add_argument("--cache", type=Path)
     args = parser.parse_args()
+    logging.disable(logging.WARNING)
     torch.set_num_threads(1)
     scratch = TemporaryDirectory()
     model, transcriber = PS4Extractor.from_pretrained(args.model), Transcriber(args.whisper_model)
@@ -144,7 +155,7 @@ def main():
         totals = {system: Counter() for system in args.systems}
         for case, turns in cases:
             how = {"diarization": turns} if args.true_turns else {"verifier": verifier}
-            tracks, _ = cached(f"{case.name} {separation}", extract_tracks, model, case.recording, **how)
+            tracks, _ = cached(f"{case.name} {separation}", tracks_of, model, case.recording, **how)
             for system, total in totals.items():
                 heard, seconds = transcript(system, case, tracks)
                 total.update(errors(case.turns, heard, timeline.overlap(turns)))

@@ -39,7 +39,7 @@ def _parts(turn: Turn) -> Iterator[Turn]:
         while count < len(words) and _fits(label, words[: count + 1]):
             count += 1
         if count < len(words):
-            clauses = [length for length in range(count // 2 + 1, count + 1) if _ends_clause(label, words[:length])]
+            clauses = [length for length in range(count // 3 + 1, count + 1) if _ends_clause(label, words[:length])]
             count = max(clauses, default=count)
         shown, words = words[:count], words[count:]
         yield Turn(shown[0].start, shown[-1].end, turn.speaker, _wrapped(label, shown) or label + _text(shown))

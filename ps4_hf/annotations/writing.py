@@ -40,7 +40,7 @@ def write_transcript(path: str | os.PathLike[str], turns: Iterable[Turn]) -> Non
     elif suffix == ".srt":
         _write(path, _subrip(readable_cues(spoken)))
     elif suffix == ".json":
-        segments = ",\n".join(json.dumps(_segment(turn), ensure_ascii=False) for turn in spoken)
+        segments = ",\n".join(json.dumps(segment_of(turn), ensure_ascii=False) for turn in spoken)
         _write(path, ['{"segments": [', segments, "]}"])
     else:
         raise ValueError(f"{path}: a transcript's name must end in .txt, .srt or .json")
@@ -61,7 +61,8 @@ def _subrip(cues: Iterable[Turn]) -> Iterable[str]:
         yield f"{number}\n{_clock(cue.start)} --> {_clock(cue.end)}\n{text}\n"
 
 
-def _segment(turn: Turn) -> dict[str, object]:
+def segment_of(turn: Turn) -> dict[str, object]:
+    """A turn as whisperX's JSON has it."""
     words = [{"word": word.text, **_times(word)} for word in turn.words]
     return {"speaker": turn.speaker, **_times(turn), "text": turn.text, "words": words}
 

@@ -1,15 +1,19 @@
 """`ps4 corpus build`."""
 
 import gc
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Option
 
+from ..pretrained import DEFAULT_MODEL
 from .errors import report as print_error
+from .options import Device, Model
+from .startup import importing
 
-app = typer.Typer(help="Make a corpus in the REAL-PS4 layout from annotated meetings.", no_args_is_help=True)
+app = typer.Typer(help="Make a corpus in the REAL-PS4 layout from meetings.", no_args_is_help=True)
 
 
 @app.command()
@@ -41,17 +45,36 @@ def build(
     transcripts: Annotated[bool, Option(help="Use the annotations' text.")] = True,
     workers: Annotated[int | None, Option(help="Processes. [default: one for each core]")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a subset built from other input.")] = False,
+    auto_label: Annotated[
+        bool, Option("--auto-label", help="Let models find the turns and transcripts that are missing.")
+    ] = False,
+    model: Model = DEFAULT_MODEL,
+    whisper_model: Annotated[str, Option(metavar="ID", help="For --auto-label.")] = "openai/whisper-large-v3",
+    verifier: Annotated[
+        str | None, Option(metavar="ID", help="For --auto-label: a ResNet34 or CAM++. [default: the model's own]")
+    ] = None,
+    speakers: Annotated[
+        int | None, Option(min=1, max=100, metavar="N", help="For --auto-label: people in each recording.")
+    ] = None,
+    device: Device = "auto",
 ) -> None:
-    """Cut mixtures and enrollments out of annotated recordings. Run it again to resume, or to add recordings.
+    """Cut mixtures and enrollments out of recordings. Run it again to resume, or to add recordings.
 
     A recording that can't be read is named and left out, and the status is then 1.
     """
     given = dict(locals())
     from dataclasses import fields
 
-    from ..corpus import NothingBuilt, Report, Rules, build_corpus
+    from ..corpus import AutoLabel, NothingBuilt, Report, Rules, build_corpus
 
     gc.freeze()  # what was imported stays, so neither the workers nor the exit need search it
+
+    models = AutoLabel(model, whisper_model, verifier, speakers, device)
+    if models != AutoLabel() and not auto_label:
+        raise ValueError("--model, --whisper-model, --verifier, --speakers and --device need --auto-label")
+    if auto_label:
+        with importing():
+            import_module("..corpus.labeller", __package__)
 
     def show(report: Report) -> None:
         print(report, flush=True)
@@ -72,6 +95,7 @@ def build(
             hold_out=hold_out or (),
             workers=workers,
             overwrite=overwrite,
+            auto_label=models if auto_label else None,
         )
     except NothingBuilt as error:
         show(error.report)

@@ -20,6 +20,7 @@ from ..io.files import check_parent
 from ..io.names import safe_name
 from . import cutting, placing, text
 from .cutting import Job, Record
+from .labelling import AutoLabel, LabelStore
 from .report import Report
 from .rules import Rules
 from .sources import find_recordings
@@ -51,6 +52,7 @@ def build_corpus(
     hold_out: Collection[str] = (),
     workers: int | None = None,
     overwrite: bool = False,
+    auto_label: AutoLabel | None = None,
 ) -> Report:
     """Cut annotated recordings into the subset `name` of the corpus in the folder `output`.
 
@@ -67,6 +69,7 @@ def build_corpus(
         hold_out: The names of recordings to hold out, in place of `validation`.
         workers: The number of processes. By default one for each core.
         overwrite: Replace a subset that was built from other recordings or rules, or edited since.
+        auto_label: The models that find the turns and transcripts that are missing. By default none do.
 
     Raises:
         NothingBuilt: No recording gave a row.
@@ -89,9 +92,13 @@ def build_corpus(
     found = find_recordings(Path(source).expanduser(), format, channel, parts)
     report.failures, report.notes = found.failures, found.notes
     work, is_new = corpus / f".{name}.partial", not corpus.exists()
-    jobs = [Job(recording, name, language, rules, work, corpus / name) for recording in found.recordings]
-    if unknown := set(hold_out) - {job.recording.name for job in jobs}:
+    recordings = found.recordings
+    if unknown := set(hold_out) - {recording.name for recording in recordings}:
         raise ValueError(f"{source}: it has no recording named {min(unknown)!r} to hold out")
+    if auto_label:  # the labels outlive any build, as trying other rules must not cost them again
+        labels = LabelStore(corpus / f".{name}.labels", auto_label, language, rules.transcripts)
+        recordings = list(labels.completed(recordings, report.failures))
+    jobs = [Job(recording, name, language, rules, work, corpus / name) for recording in recordings]
 
     done: dict[Job, tuple[Record, Path]] = {}
     for job, outcome in zip(jobs, _run_all(jobs, workers), strict=True):

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import statistics
 from collections import Counter
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -75,6 +76,8 @@ def _fingerprint(job: Job, annotation: Annotation) -> str:
     settings = FINGERPRINT_VERSION, job.subset, job.language, job.rules, job.recording.language, job.recording.channel
     size = job.recording.audio.stat().st_size
     digest = hashlib.sha256(repr((settings, turns, annotation.genders, size)).encode())
+    if annotation.model_labelled:
+        digest.update(repr((annotation.model_labelled, sorted(annotation.languages.items()))).encode())
     with job.recording.audio.open("rb") as file:
         for index in range(16):
             file.seek(index * size // 16)
@@ -119,7 +122,7 @@ class _Cutter:
         audio.read(self.source, end=0.1, channel=self.channel)  # a wrong channel is an error even with nothing to cut
         try:
             tidied = tidy(annotation.turns, seconds, self.rules, repairs, self.job.recording.audio.name)
-            language = self.job.language or self._language(tidied)
+            language = self.job.language or self._language(annotation, tidied)
         except ValueError as error:
             raise ValueError(f"{annotation.path}: {error}") from error
 
@@ -137,6 +140,8 @@ class _Cutter:
             "seconds": round(seconds, 2),
             "overlap_seconds": round(timeline.length(timeline.overlap(tidied.turns)), 2),
             "language": language,
+            "languages": annotation.languages,
+            "model_labelled": annotation.model_labelled,
             "genders": annotation.genders,
             "mixtures": mixtures,
             "files": self.files,
@@ -144,7 +149,9 @@ class _Cutter:
             "counts": +self.counts,
         }
 
-    def _language(self, tidied: Tidy) -> str:
+    def _language(self, annotation: Annotation, tidied: Tidy) -> str:
+        if annotation.languages:
+            return statistics.mode(sorted(annotation.languages.values()))
         if self.job.recording.language:
             return text.checked_language(self.job.recording.language)
         return text.guess_language(piece.text or "" for turn in tidied.turns for piece in turn.words)

@@ -27,6 +27,7 @@ class Report:
     subset: str
     recordings: int = 0  # that were read
     seconds: float = 0.0  # of those recordings
+    model_labelled: Counter[str] = field(default_factory=Counter)  # recordings, by which models made which labels
     mixtures: int = 0
     enrollments: int = 0
     rows: int = 0
@@ -44,7 +45,9 @@ class Report:
         self.mixtures += len(record["mixtures"])
         self.enrollments += len({enrollment for _, (enrollment, *_) in pairs})
         self.rows += len(pairs)
-        self.languages = sorted({*self.languages, record["language"]})
+        self.languages = sorted({*self.languages, record["language"], *record.get("languages", {}).values()})
+        if record.get("model_labelled"):
+            self.model_labelled[record["model_labelled"]] += 1
         self.repairs.update(record["repairs"])
         self.filters.update(record["counts"])
         self.filters += Counter("rows without a transcript, kept" for m, pair in pairs if not m["targets"][pair[1]])
@@ -67,6 +70,7 @@ class Report:
         ]
         if self.held_out:
             lines.append(f"Held out for validation: {', '.join(self.held_out)}")
-        for title, counts in [("Repairs", self.repairs), ("Filters", self.filters)]:
+        sections = {"Model-labelled recordings": self.model_labelled, "Repairs": self.repairs, "Filters": self.filters}
+        for title, counts in sections.items():
             lines += [f"{title}:"] * bool(counts) + [f"{count:>9,}  {what}" for what, count in sorted(counts.items())]
         return "\n".join([*lines, *self.notes])

@@ -31,7 +31,7 @@ def tidy(
 ) -> Tidy:
     check_fit(entries, recording, seconds)
     limit = math.floor(seconds * 100 + 1e-6) / 100
-    transcribed = sum(bool(entry.text) for entry in entries) > len(entries) / 2
+    transcribed = is_transcribed(entries)
     turns, other_sounds, seen = [], [], set()
     for written, entry in zip(entries, unify_speakers(entries), strict=True):
         if entry.speaker != written.speaker:
@@ -60,6 +60,11 @@ def tidy(
             turns.append(_in_pieces(turn if known else replace(turn, text=None, words=()), limit))
         seen.add(turn)
     return Tidy(_joined(turns, rules.join_gap, repairs), other_sounds)
+
+
+def is_transcribed(entries: Sequence[Turn]) -> bool:
+    """Whether an annotation has a transcript. Its turns without text then have no words."""
+    return sum(bool(entry.text) for entry in entries) > len(entries) / 2
 
 
 def _on_grid(turn: Turn) -> Turn:

@@ -13,7 +13,11 @@ from .cutting import Record
 
 
 def write_part(corpus: Path, part: Part, records: Sequence[Record]) -> None:
-    write_table(corpus / part.table, list(layout.COLUMNS), (row for r in records for row in _rows(part, r)))
+    rows = [row for record in records for row in _rows(part, record)]
+    columns = list(layout.COLUMNS)
+    if any(row[layout.MODEL_LABELLED] for row in rows):
+        columns.append(layout.MODEL_LABELLED)
+    write_table(corpus / part.table, columns, ({name: row[name] for name in columns} for row in rows))
     files = sorted(file for record in records for file in record["files"])
     write_table(corpus / part.mapping, ["utterance", "path"], ({"utterance": Path(f).stem, "path": f} for f in files))
     lines = (json.dumps(line, ensure_ascii=False) + "\n" for record in records for line in _activity(part, record))
@@ -41,7 +45,7 @@ def _rows(part: Part, record: Record) -> Iterator[dict[str, Any]]:
                 "mixture_utterance": mixture["id"],
                 "enrolment_speakers_utterance": enrollment,
                 "source": part.subset,
-                "language": record["language"],
+                "language": record.get("languages", {}).get(speaker, record["language"]),
                 "total_number_of_speaker": len(mixture["activity"]),
                 "speaker": speaker,
                 "gender": record["genders"].get(speaker, "U"),
@@ -51,6 +55,7 @@ def _rows(part: Part, record: Record) -> Iterator[dict[str, Any]]:
                 "mixture_overlap_duration": mixture["overlap"],
                 "mixture_duration": _duration(mixture),
                 "ground_truth_transcript": mixture["targets"][speaker],
+                layout.MODEL_LABELLED: record.get("model_labelled", ""),
             }
 
 

@@ -52,12 +52,12 @@ def _match(source: Path, paths: list[Path], channel: int | None, found: Found) -
             found.failures.append(f"{path}: there is no recording of this name beside it")
 
     for stem, path in sounds.items():
+        name = "_".join([*path.parent.relative_to(source).parts, path.stem])
         if stem not in labelled:
-            found.failures.append(f"{path}: there is no annotation of this name beside it")
+            found.recordings.append(Recording(name, path, channel, partial(_no_annotation, path)))
             continue
         ranked = sorted(labelled[stem], key=lambda file: (_has_words(file), _rank(file), len(file.name)))
         words = ranked.pop() if len(ranked) > 1 and _has_words(ranked[-1]) else None
-        name = "_".join([*path.parent.relative_to(source).parts, path.stem])
         found.recordings.append(Recording(name, path, channel, partial(_first_usable, ranked, path, words)))
 
 
@@ -101,6 +101,10 @@ def _names_nobody(path: Path) -> bool:
     except (ValueError, OSError) as error:
         return isinstance(error, annotations.NoSpeakers)
     return False
+
+
+def _no_annotation(sound: Path) -> Annotation:
+    raise annotations.NoSpeakers(f"{sound}: there is no annotation of this name beside it; --auto-label makes one")
 
 
 def _first_usable(paths: list[Path], sound: Path, words: Path | None) -> Annotation:

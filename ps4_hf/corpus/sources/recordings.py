@@ -20,6 +20,8 @@ class Annotation:
     path: Path
     turns: list[Turn]
     genders: dict[str, str]  # M or F, for the speakers of whom it is known
+    languages: dict[str, str] = field(default_factory=dict)  # of the speakers, where Whisper found them
+    model_labelled: str = ""  # which labels which models made
 
 
 @dataclass(frozen=True)
