@@ -1,143 +1,121 @@
-"""Extraction's speed and memory beside the authors' computation, at the released model's size.
+"""Extraction's speed and memory at the released model's size, beside the plain network.
 
-    python benchmarks/extraction.py [--seconds 5 13 30 600] [--precisions auto int8] [--device cuda]
-    python benchmarks/extraction.py --mini --seconds 2 5 30 600
+    python benchmarks/extraction.py --cases 3 13 30 120            one recording of so many seconds
+    python benchmarks/extraction.py --cases 200x5-20 --device cuda 200 clips of 5 to 20 s, through the pipeline
+    python benchmarks/extraction.py --cases 8x9-12 8x12-12         what mixed lengths cost
+    python benchmarks/extraction.py --mini --cases 2 5 30 600
 
-Each side runs in a process of its own, warmed up, with default settings. Past 30 s the baseline runs on 30 s pieces:
-`--pieces` of them are timed, and the time is scaled to the whole. `--mini` times the bundled model alone instead.
+Each side runs in a process of its own, warmed up, with default settings. Every clip of every repeat has a new length
+and a new enrollment, and the target talks throughout, so nothing is skipped. The baseline takes 30 s at a time; it is
+timed on the first `--baseline-seconds`, and scaled to the whole. The weights are seeded, and nothing is downloaded.
 """
 
 import argparse
 import logging
-import resource
-import runpy
-import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from itertools import product
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-import psutil
 import torch
-from safetensors.numpy import load_file
+from harness import apart, baseline_network, describe, peak_gigabytes, standins, timed
 
-RATE, PIECE = 16000, 30
-TURN = 5  # seconds: in the diarized case the target has one turn in four
-
-
-def inputs(reference, seconds):
-    vectors = load_file(reference / "vectors.safetensors")
-    speech = np.concatenate([vectors["meeting.mixture"], vectors["read.mixture"]])
-    return np.resize(speech, round(seconds * RATE)), vectors["read.enrollment"]
+from ps4_hf import PS4Extractor, pipeline
+from ps4_hf.audio import SAMPLE_RATE
+from ps4_hf.backends.plain import WINDOW
+from ps4_hf.cli.errors import quiet_transformers
+from ps4_hf.extraction import people
+from ps4_hf.model.measures import si_sdr
 
 
-def baseline(args, checkpoint):
-    state = torch.load(checkpoint, map_location=args.device)["model"]
-    model = runpy.run_path(str(args.reference / "baseline.py"))["Baseline"](state)
+def clips_of(case, repeat):
+    """The mixtures and enrollments of a case such as "13" or "200x5-20"."""
+    count, _, span = case.rpartition("x")
+    shortest, _, longest = span.partition("-")
+    lengths = np.linspace(float(shortest), float(longest or shortest), int(count or 1)) - repeat / 100
+    lengths = np.random.default_rng(0).permutation(lengths)
+    return [standins.overlap(seconds, repeat * len(lengths) + row) for row, seconds in enumerate(lengths)]
+
+
+def baseline(options):
+    network, _ = baseline_network(options.device, options.reference)
 
     @torch.inference_mode()
-    def run(mixture, enrollment):
-        at_peak_one = [torch.from_numpy(x / np.abs(x).max()).to(args.device) for x in (mixture, enrollment)]
-        return torch.cat([model(piece, at_peak_one[1]) for piece in at_peak_one[0].split(PIECE * RATE)]).cpu().numpy()
+    def run(clips):
+        outputs, done = [], 0
+        for clip in clips:
+            mixture, enrollment = (torch.from_numpy(x / np.abs(x).max()).to(options.device) for x in clip)
+            for piece in mixture.split(WINDOW):
+                if done < options.baseline_seconds * SAMPLE_RATE:
+                    outputs.append(network(piece, enrollment).numpy(force=True))
+                    done += len(piece)
+        return outputs[0], done
 
     return run
 
 
-def ours(args, checkpoint, precision="auto", diarized=False):
-    from ps4_hf import PS4Extractor
-    from ps4_hf.annotations.timeline import Turn
-    from ps4_hf.cli.errors import quiet_transformers
-
+def ours(options, **settings):
     quiet_transformers()
-    model = PS4Extractor.from_pretrained(checkpoint).to(args.device)
+    logging.getLogger("ps4_hf.extraction").setLevel(logging.ERROR)
+    model = (PS4Extractor.from_pretrained("mini") if options.mini else standins.seeded_ps4()).to(options.device)
+    segmentation = standins.talkative_segmentation().to(options.device)
+    people._segmentation_on = lambda _: segmentation
+    extractor = pipeline(model=model, device=options.device, **settings)
 
-    def run(mixture, enrollment):
-        turns = [Turn(start, start + TURN, "target") for start in range(0, len(mixture) // RATE, 4 * TURN)]
-        who = {"diarization": turns, "speaker": "target"} if diarized else {}
-        return model.extract(mixture, enrollment, precision=precision, **who)
+    def run(clips):
+        if len(clips) == 1:
+            outputs = [model.extract(*clips[0], **settings)]
+        else:
+            results = extractor([{"mixture": mixture, "enrollment": enrollment} for mixture, enrollment in clips])
+            outputs = [result["audio"] for result in results]
+        assert all(np.count_nonzero(output) > 0.99 * len(output) for output in outputs), "something was muted"
+        return outputs[0], sum(map(len, outputs))
 
     return run
 
 
-def measure(side, args, checkpoint, seconds):
-    """The best time, the peak MB of the process and of the work alone, and the output."""
-    run = side(args, checkpoint)
-    mixture, enrollment = inputs(args.reference, seconds)
-    run(mixture[:RATE], enrollment[:RATE])
-    idle, times = psutil.Process().memory_info().rss / 2**20, []
-    for _ in range(args.repeats if seconds < PIECE else 1):
-        start = time.perf_counter()
-        output = run(mixture, enrollment)
-        times.append(time.perf_counter() - start)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
-    return min(times), peak, peak - idle, output
-
-
-def alone(*arguments):
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(measure, *arguments).result()
-
-
-def beside_the_baseline(args, checkpoint):
-    from ps4_hf.model.measures import si_sdr
-
-    synthetic = runpy.run_path(str(args.reference / "synthetic_checkpoint.py"))
-    torch.save({"model": synthetic["state_dict"](args.reference / "keys-ps4.tsv", 0)}, checkpoint)
-    print("| Audio | Precision | Baseline | Ours | Ratio | Agreement | Peak MB, baseline / ours | Of which the work |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
-    for seconds in args.seconds:
-        timed = min(seconds, args.pieces * PIECE)
-        slow, their_peak, their_work, expected = alone(baseline, args, checkpoint, timed)
-        slow *= seconds / timed
-        for precision, diarized in product(args.precisions, (False, True) if seconds > PIECE else (False,)):
-            side = partial(ours, precision=precision, diarized=diarized)
-            fast, peak, work, output = alone(side, args, checkpoint, seconds)
-            match = "" if seconds > PIECE else f"{si_sdr(torch.tensor(output), torch.tensor(expected), 0):.0f} dB"
-            print(
-                f"| {seconds:g} s{', a quarter in turns' * diarized} | {precision} | {slow:.1f} s | {fast:.1f} s "
-                f"| {slow / fast:.2f}x | {match} | {their_peak:.0f} / {peak:.0f} | {their_work:.0f} / {work:.0f} |",
-                flush=True,
-            )
-
-
-def mini(args):
-    """The median of calls that each bring new lengths and a new enrollment, as users' clips do."""
-    logging.getLogger("ps4_hf.extraction").setLevel(logging.ERROR)
-    print("| Audio | Precision | Time | Real time |\n|---|---|--:|--:|")
-    for precision in args.precisions:
-        run = ours(args, "mini", precision)
-        run(*inputs(args.reference, 2))
-        for seconds in args.seconds:
-            (mixture, enrollment), times = inputs(args.reference, seconds), []
-            for cut in range(0, 400 * (9 if seconds <= PIECE else 1), 400):
-                start = time.perf_counter()
-                run(mixture[cut:], enrollment[cut:])
-                times.append((time.perf_counter() - start) * len(mixture) / len(mixture[cut:]))
-            print(f"| {seconds:g} s | {precision} | {np.median(times):.3f} s | {seconds / np.median(times):.0f}x |")
+def measure(side, options):
+    """For each case: the median seconds, the peak memory so far, and the first clip's output."""
+    run, results = side(options), []
+    run(clips_of("2", 50))
+    for case in options.cases:
+        times = []
+        for repeat in range(options.repeats):
+            clips = clips_of(case, repeat)
+            seconds, (output, done) = timed(partial(run, clips), options.device)
+            times.append(seconds * sum(len(mixture) for mixture, _ in clips) / done)
+        is_whole = len(clips[0][0]) <= WINDOW
+        results.append((np.median(times), peak_gigabytes(options.device), output if is_whole else None))
+    return results
 
 
 def main():
-    from ps4_hf.backends.precision import resolve_precision
-
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--reference", type=Path, default=Path(__file__).parents[2] / "shared" / "reference")
-    parser.add_argument("--seconds", type=float, nargs="+", default=[5, 13, 30, 600])
+    parser.add_argument("--cases", nargs="+", default=["3", "13", "30", "120"], help="smallest first, for the memory")
     parser.add_argument("--precisions", nargs="+", default=["auto"])
-    parser.add_argument("--pieces", type=int, default=2)
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[0], help="0 is the default")
+    parser.add_argument("--baseline-seconds", type=float, default=30)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--mini", action="store_true")
-    args = parser.parse_args()
-    auto = resolve_precision("auto", torch.device(args.device))
-    print(f"{args.device}, {torch.get_num_threads()} threads; auto is {auto}")
-    if args.mini:
-        mini(args)
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            beside_the_baseline(args, Path(folder, "checkpoint_epoch037.pt"))
+    parser.add_argument("--reference", type=Path, help="a folder with another implementation, as the baseline")
+    parser.add_argument("--mini", action="store_true", help="time the bundled model alone")
+    options = parser.parse_args()
+    print(describe(options.device))
+    print("| Seconds | Precision | Batch | Ours | Real time | Peak GB | Baseline | Its peak GB | Ratio | Agreement |")
+    print("|---|---|---|--:|--:|--:|--:|--:|--:|--:|")
+    plain = None if options.mini else apart(measure, baseline, options)
+    for precision in options.precisions:
+        for batch_size in options.batch_sizes:
+            side = partial(ours, precision=precision, batch_size=batch_size or None)
+            for index, (fast, peak, output) in enumerate(apart(measure, side, options)):
+                case = options.cases[index]
+                seconds = sum(len(mixture) for mixture, _ in clips_of(case, 0)) / SAMPLE_RATE
+                cells = [case, precision, batch_size or "auto", f"{fast:.2f} s", f"{seconds / fast:.1f}x", f"{peak:.2f}"]
+                if plain:
+                    slow, their_peak, expected = plain[index]
+                    cells += [f"{slow:.2f} s", f"{their_peak:.2f}", f"{slow / fast:.2f}x"]
+                    if output is not None:
+                        cells.append(f"{si_sdr(torch.tensor(output), torch.tensor(expected), 0):.0f} dB")
+                print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 if __name__ == "__main__":
