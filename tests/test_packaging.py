@@ -17,7 +17,7 @@ from ps4_hf.io.extras import require
 
 SETUP = configparser.ConfigParser()
 SETUP.read(ROOT / "setup.cfg")
-EXTRAS = SETUP["options.extras_require"]
+CORE, EXTRAS = SETUP["options"]["install_requires"], SETUP["options.extras_require"]
 SOURCE = "\n".join(path.read_text(encoding="utf-8") for path in (ROOT / "ps4_hf").rglob("*.py"))
 
 
@@ -43,9 +43,16 @@ def test_the_wheel_holds_the_whole_package_and_nothing_else(tmp_path):
 
 def test_every_requirement_is_pinned_within_its_bounds():
     pins = requirements(re.sub("#.*", "", (ROOT / "constraints.txt").read_text()))
-    for name, requirement in requirements(SETUP["options"]["install_requires"] + EXTRAS["test"]).items():
+    for name, requirement in requirements(CORE + EXTRAS["test"]).items():
         (pin,) = pins[name].specifier
         assert pin.version in requirement.specifier, name
+
+
+def test_a_gpu_image_of_last_season_is_not_upgraded():
+    image = {"torch": "2.11.0", "transformers": "5.17.0", "huggingface-hub": "1.33.0", "accelerate": "1.15.0"}
+    needed = requirements(CORE)
+    assert [name for name, version in image.items() if version not in needed[name].specifier] == []
+    assert all(requirement.specifier for requirement in needed.values())
 
 
 @pytest.mark.parametrize("extra", sorted(set(EXTRAS) - {"test"}))
@@ -54,7 +61,7 @@ def test_an_extra_installs_the_modules_that_ask_for_it(extra):
     owners = packages_distributions()
     assert modules
     for module in modules:
-        assert set(map(canonicalize_name, owners[module])) & set(requirements(EXTRAS[extra])), module
+        assert set(map(canonicalize_name, owners[module])) & set(requirements(CORE + EXTRAS[extra])), module
     assert set(requirements(EXTRAS[extra])) <= set(requirements(EXTRAS["test"]))
 
 

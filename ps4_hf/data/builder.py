@@ -14,12 +14,14 @@ from datasets.exceptions import DatasetGenerationError
 
 from .. import __version__
 from ..io.files import NO_ROOM
+from ..io.hub import Token
 from ..io.names import safe_name
 from . import layout
-from .feature import Waveform
+from .feature import StreamInfo, Waveform
 from .layout import Part
-from .rows import SEGMENTS, TYPES, audio_files, read_complete
-from .stores import Repository, Store, Token, open_store, source_files
+from .rows import SEGMENTS, TYPES
+from .screening import MAX_BAD_SHARE, left_out, screened_rows
+from .stores import Repository, Store, open_store, source_files
 
 SHARDS = 64  # at most, for each part of a stream: loader workers take whole shards, and `shuffle` reorders them
 FEATURES = datasets.Features(
@@ -35,12 +37,14 @@ logger = logging.getLogger(__name__)
 class RealPS4(datasets.ArrowBasedBuilder):
     """Rows point at the audio files, in the folder or in the Hub's cache, so Arrow holds only the tables."""
 
-    def __init__(self, store: Store, parts: Sequence[Part], streaming: bool, cache_dir: str | None) -> None:
-        self.store, self.parts, self.streaming = store, parts, streaming
+    def __init__(
+        self, store: Store, parts: Sequence[Part], streaming: bool, cache_dir: str | None, max_bad_share: float
+    ) -> None:
+        self.store, self.parts, self.streaming, self.max_bad_share = store, parts, streaming, max_bad_share
         self.revision = store.commit or _content_hash(store, parts)
-        # A file that has gone since the last load changes the key too, and is then reported.
-        present = [sorted(audio_files(store, part)) for part in parts]
-        key = repr((__version__, str(store.root), self.revision, parts, present))
+        # A file that has been lost, damaged or mended since the last load changes the key too.
+        folders = sorted({part.path(folder) for part in parts for _, folder in layout.AUDIO.values()})
+        key = repr((__version__, str(store.root), self.revision, parts, list(map(store.state, folders)), max_bad_share))
         super().__init__(
             cache_dir=cache_dir,
             dataset_name="real_ps4",
@@ -61,32 +65,39 @@ class RealPS4(datasets.ArrowBasedBuilder):
 
     def _info(self) -> datasets.DatasetInfo:
         checksums = {self.store.name: {"num_bytes": None, "checksum": self.revision}}
-        return datasets.DatasetInfo(features=FEATURES.copy(), download_checksums=checksums)
+        kind = StreamInfo if self.streaming else datasets.DatasetInfo
+        return kind(features=FEATURES.copy(), download_checksums=checksums)
 
     def _split_generators(self, dl_manager: object) -> list[datasets.SplitGenerator]:
         shards: dict[str, list[pa.Table]] = {}
+        notes = []
         for part in self.parts:
-            table = self._table(part)
+            table, note = self._table(part)
+            notes.append(note)
             size = -(-len(table) // SHARDS) if self.streaming else len(table)
             slices = [table.slice(first, size) for first in range(0, len(table), size)]
             shards.setdefault(part.split, []).extend(slices)
             if self.streaming:
                 _count_unlabelled(table["segments"], part.subset)
+        self.info.description = "\n".join(filter(None, notes))  # which the cache keeps
         return [datasets.SplitGenerator(split, {"shards": tables}) for split, tables in shards.items()]
 
-    def _table(self, part: Part) -> pa.Table:
-        rows, store = read_complete(self.store, part), self.store
+    def _table(self, part: Part) -> tuple[pa.Table, str]:
+        """A part's usable rows, and a note on the others."""
+        rows, store = screened_rows(self.store, part), self.store
         if not rows.lines:
             raise ValueError(f"{store.describe(part.table)}: there are no rows in it")
         if rows.absent_columns:
             logger.warning("%s lacks %s, which load empty.", part.table, ", ".join(rows.absent_columns))
-        columns = {}
+        bad = [(rows.name(index), fault) for index, fault in sorted(rows.faults.items())]
+        note = left_out(store.describe(part.table), bad, len(rows.lines), self.max_bad_share)
+        rows, columns = rows.without_faults(), {}
         for column in layout.AUDIO:
             files = rows.files(column)
             locate = store.url if self.streaming and isinstance(store, Repository) else store.root.joinpath
             paths = {file: str(locate(part.path(file))) for file in set(files)}
             columns[column] = FEATURES[column].cast_storage(pa.array([paths[file] for file in files], pa.string()))
-        return pa.table(columns | {name: rows.table[name] for name in rows.table.column_names})
+        return pa.table(columns | {name: rows.table[name] for name in rows.table.column_names}), note
 
     def _generate_tables(self, shards: list[pa.Table]) -> Iterator[tuple[Key, pa.Table]]:
         for index, table in enumerate(shards):
@@ -102,6 +113,7 @@ def load_dataset(
     revision: str | None = None,
     token: Token = None,
     cache_dir: str | os.PathLike[str] | None = None,
+    max_bad_share: float = MAX_BAD_SHARE,
 ) -> Any:
     """Load REAL-PS4, REAL-T or a corpus from `ps4 corpus build`, as `datasets.load_dataset` would.
 
@@ -117,23 +129,31 @@ def load_dataset(
         revision: A branch, tag or commit on the Hub.
         token: For a private or gated repository. By default, the one from `hf auth login`.
         cache_dir: Where downloads and the rows' cache go, in place of the Hugging Face defaults.
+        max_bad_share: A row whose audio, cell or label is missing or can't be read is left out, and named in a warning
+            and in `info.description`. More than this share of a subset's rows in a split is an error.
 
     Only the audio of the rows asked for is downloaded, and an interrupted download carries on at the next call.
 
     Raises:
-        FileNotFoundError: The corpus, or an audio file that a row names, is missing.
-        ValueError: There is no such subset or split, or a table or label is malformed.
+        FileNotFoundError: The corpus, or the audio of too many rows, is missing.
+        ValueError: There is no such subset or split, a table is malformed, or too many rows are.
     """
     cache = None if cache_dir is None else os.fspath(cache_dir)
     store = open_store(path, revision, token, cache)
     parts = layout.select(store.parts, name)
     split = _checked(split, list(dict.fromkeys(part.split for part in parts)))
-    builder = RealPS4(store, parts, streaming, cache)
+    builder = RealPS4(store, parts, streaming, cache, max_bad_share)
+    if not streaming:
+        builder.prepare()
+        loaded = builder.as_dataset(split)
+    elif isinstance(split, list):
+        loaded = list(map(builder.as_streaming_dataset, split))
+    else:
+        loaded = builder.as_streaming_dataset(split)
+    if builder.info.description:
+        logger.warning("%s", builder.info.description)
     if streaming:
-        listed = isinstance(split, list)
-        return list(map(builder.as_streaming_dataset, split)) if listed else builder.as_streaming_dataset(split)
-    builder.prepare()
-    loaded = builder.as_dataset(split)
+        return loaded
     for rows in loaded.values() if isinstance(loaded, dict) else loaded if isinstance(loaded, list) else [loaded]:
         _count_unlabelled(rows.data["segments"], f"{store.name} ({rows.split})")
         if isinstance(store, Repository):

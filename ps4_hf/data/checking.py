@@ -9,14 +9,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .. import audio
+from ..io.hub import Token
 from . import layout
 from .rows import Rows, audio_files, missing_audio, read_rows
+from .screening import unreadable_audio
 from .statistics import statistics_table
 from .stock import metadata_table
-from .stores import Folder, Store, Token, open_store
+from .stores import Folder, Store, open_store
 
 TOLERANCE = 0.1  # seconds by which a file or a segment may differ from its row's duration
-DURATIONS = {"mixture": "mixture_duration", "enrollment": "enrolment_speakers_duration"}
 
 
 @dataclass
@@ -33,7 +34,7 @@ def check(
     revision: str | None = None,
     token: Token = None,
 ) -> Findings:
-    """Check a corpus's tables, labels and audio headers. On the Hub, audio is only checked to exist."""
+    """Check a corpus's tables, labels and audio headers. On the Hub, only audio that seems too small is opened."""
     store, findings, parts = open_store(path, revision, token), Findings(), list[Rows]()
     for part in layout.select(store.parts, name):
         try:
@@ -42,15 +43,18 @@ def check(
             findings.problems.append(str(error))
             continue
         parts.append(rows)
-        findings.problems += [*missing_audio(store, rows), *_row_problems(store, rows), *_stale_metadata(store, rows)]
+        findings.problems += missing_audio(store, rows).values()
+        findings.problems += [*_row_problems(store, rows), *_stale_metadata(store, rows)]
         if isinstance(store, Folder):
             findings.problems += _audio_problems(store, rows)
+        else:
+            findings.problems += unreadable_audio(store, rows).values()
         if untranscribed := rows.table["ground_truth_transcript"].to_pylist().count(""):
             findings.notes.append(f"{part.table}: {untranscribed:,} of {len(rows.lines):,} rows have no transcript.")
     findings.problems += _leaks(store, parts)
     findings.notes += _unused(store, parts)
     if not isinstance(store, Folder):
-        findings.notes.append("The audio was not downloaded, so only its presence was checked.")
+        findings.notes.append("The audio was not downloaded, so only its presence and size were checked.")
     findings.statistics = statistics_table(parts)
     return findings
 
@@ -80,20 +84,20 @@ def _row_problems(store: Store, rows: Rows) -> Iterator[str]:
 
 def _audio_problems(store: Folder, rows: Rows) -> Iterator[str]:
     present = audio_files(store, rows.part)
-    for column, duration in DURATIONS.items():
+    for column, duration in layout.DURATIONS.items():
         for file, stated in dict.fromkeys(zip(rows.files(column), rows.table[duration].to_pylist(), strict=True)):
             if file not in present:
                 continue
             path = store.root / rows.part.path(file)
             try:
-                found = audio.info(path)
+                found, seconds = audio.info(path), audio.duration(path)
             except (ValueError, OSError) as error:
                 yield str(error)
                 continue
             if (found.rate, found.channels) != (audio.SAMPLE_RATE, 1):
                 yield f"{path}: it has {found.channels} channels at {found.rate} Hz, not 1 at {audio.SAMPLE_RATE}"
-            if stated is not None and abs((found.seconds or 0) - stated) > TOLERANCE:
-                yield f"{path}: it lasts {found.seconds or 0:.2f} s, but the table says {stated:g} s"
+            if stated is not None and abs(seconds - stated) > TOLERANCE:
+                yield f"{path}: it lasts {seconds:.2f} s, but the table says {stated:g} s"
 
 
 def _stale_metadata(store: Store, rows: Rows) -> Iterator[str]:

@@ -14,12 +14,12 @@ import pyarrow as pa
 import soundfile
 import soxr
 from datasets.features.features import register_feature
-from huggingface_hub import constants
-from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_backoff
 
 from .. import audio
-from ..io.hub import request
-from .stores import Token
+from ..io import hub
+
+# Neighbouring rows share their files, and each request counts against the Hub's rate limit.
+_download = lru_cache(maxsize=64)(hub.download_url)
 
 
 @dataclass
@@ -32,12 +32,11 @@ class Waveform(datasets.Audio):
     sampling_rate: int = audio.SAMPLE_RATE
     _type: str = field(default="Waveform", init=False, repr=False)
 
-    def decode_example(self, value: dict[str, Any], token_per_repo_id: Mapping[str, Token] | None = None) -> Any:
+    def decode_example(self, value: dict[str, Any], token_per_repo_id: Mapping[str, hub.Token] | None = None) -> Any:
         if "array" in value:
             return value
         path, source = value["path"], value["bytes"]
-        if source is None and path.startswith(prefix := f"{constants.ENDPOINT}/datasets/"):
-            repo_id = path.removeprefix(prefix).partition("/resolve/")[0]
+        if source is None and (repo_id := hub.dataset_at(path)):
             source = _download(path, (token_per_repo_id or {}).get(repo_id))
         samples = audio.read(path if source is None else source, role=path or "audio")
         if self.sampling_rate != audio.SAMPLE_RATE:
@@ -73,15 +72,22 @@ def _decoded(item: pa.StructScalar) -> dict[str, Any]:
     return {key: value.values.to_numpy() if key == "array" and flat else value.as_py() for key, value in item.items()}
 
 
-@lru_cache(maxsize=64)  # neighbouring rows share their files, and each request counts against the Hub's rate limit
-def _download(url: str, token: Token) -> bytes:
-    def get() -> bytes:
-        headers, timeout = build_hf_headers(token=token), constants.HF_HUB_DOWNLOAD_TIMEOUT
-        response = http_backoff("GET", url, headers=headers, follow_redirects=True, timeout=timeout)
-        hf_raise_for_status(response)
-        return response.content
+class StreamInfo(datasets.DatasetInfo):
+    """A stream's description, which every stream that is made from it copies.
 
-    return request(url, get)
+    `map` makes a stream forget its features, and `datasets` later infers them from some rows. It would take decoded
+    audio for a plain record, which can't be interleaved or concatenated with audio.
+    """
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "features" and value is not None:
+            value = datasets.Features({column: _as_audio(feature) for column, feature in value.items()})
+        super().__setattr__(name, value)
+
+
+def _as_audio(feature: Any) -> Any:
+    is_decoded = isinstance(feature, dict) and feature.keys() - {"path"} == {"array", "sampling_rate"}
+    return Waveform() if is_decoded else feature
 
 
 with warnings.catch_warnings():

@@ -12,37 +12,57 @@ from ..io.tables import read_text
 from . import layout
 
 TOLERANCE = 0.02  # seconds by which a record's ends may differ from those in a mixture's id, as in REAL-T's scorer
+MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
 T = TypeVar("T")
 Segments: TypeAlias = list[list[float]]
-Labels: TypeAlias = Callable[[str, str], Segments | None]  # from a mixture's id and a speaker
+Labels: TypeAlias = Callable[[str, str], Segments | None]  # from a mixture's id and a speaker; ValueError if in doubt
 Report: TypeAlias = Callable[[str], None]  # takes a problem; it may raise
 
 
 def read_activity(path: Path, report: Report) -> Labels:
-    found: dict[str, dict[str, Segments | None]] = {}
+    found: dict[str, dict[str, Segments | ValueError | None]] = {}
+    unreadable: list[str] = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
+        if not line.strip():
+            continue
         try:
-            if line.strip():
-                entry = json.loads(line)
-                mixture, speaker, segments = str(entry["mixture_utterance"]), str(entry["speaker"]), entry["segments"]
-                segments = None if segments is None else [_span(*pair) for pair in segments]
-                if found.setdefault(mixture, {}).setdefault(speaker, segments) != segments:
-                    raise ValueError(f"{speaker} in {mixture} has other segments on an earlier line")
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
-            report(f"{path}, line {number}: {_cause(error)}")
-    return lambda mixture, speaker: _of(speaker, found.get(mixture, {}))
+            entry = json.loads(line)
+            mixture, speaker, segments = str(entry["mixture_utterance"]), str(entry["speaker"]), entry["segments"]
+            segments = None if segments is None else [_span(*pair) for pair in segments]
+        except MALFORMED as error:
+            unreadable.append(f"{path}, line {number}: {_cause(error)}")
+            report(unreadable[-1])
+            continue
+        if found.setdefault(mixture, {}).setdefault(speaker, segments) != segments:
+            conflict = f"{path}, line {number}: {speaker} in {mixture} has other segments on an earlier line"
+            found[mixture][speaker] = ValueError(conflict)
+            report(conflict)
+
+    def labels(mixture: str, speaker: str) -> Segments | None:
+        segments = _of(speaker, found.get(mixture, {}))
+        if isinstance(segments, ValueError):
+            raise ValueError(*segments.args)
+        return _unless_lost(segments, unreadable)
+
+    return labels
 
 
 def read_overlaps(path: Path, subset: str, report: Report) -> Labels:
     records: dict[str, list[tuple[list[float], list[timeline.Turn]]]] = {}
-    text = read_text(path)
+    text, unreadable = read_text(path), []
     try:
-        records = {recording: list(map(_record, listed)) for recording, listed in json.loads(text).items()}
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        report(
-            f"{path}, line {error.lineno}: {_cause(error)}" if hasattr(error, "lineno") else f"{path}: {_cause(error)}"
-        )
+        entries = [(recording, entry) for recording, listed in json.loads(text).items() for entry in listed]
+    except MALFORMED as error:
+        place = f"{path}, line {error.lineno}" if isinstance(error, json.JSONDecodeError) else path
+        entries, unreadable = [], [f"{place}: {_cause(error)}"]
+    for recording, entry in entries:
+        try:
+            records.setdefault(recording, []).append(_record(entry))
+        except MALFORMED as error:
+            unreadable.append(f"{path}, {recording}: {_cause(error)}")
+    for problem in unreadable:
+        report(problem)
 
     @cache
     def labels(mixture: str, speaker: str) -> Segments | None:
@@ -56,7 +76,14 @@ def read_overlaps(path: Path, subset: str, report: Report) -> Labels:
                 return [[round(first, 6), round(last, 6)] for first, last in spans] or None
         return None
 
-    return labels
+    return lambda mixture, speaker: _unless_lost(labels(mixture, speaker), unreadable)
+
+
+def _unless_lost(segments: Segments | None, unreadable: list[str]) -> Segments | None:
+    """Where an entry can't be read, a row without labels may be the one that it was for."""
+    if segments is None and unreadable:
+        raise ValueError(unreadable[0])
+    return segments
 
 
 def _of(speaker: str, by_speaker: Mapping[str, T]) -> T | None:

@@ -36,6 +36,7 @@ COLUMNS: dict[str, type] = {
 COLUMN_ALIASES = {"transcript": "ground_truth_transcript"}
 # Each audio column of a loaded row: the column that holds its id, and its folder.
 AUDIO = {"mixture": ("mixture_utterance", MIXTURES), "enrollment": ("enrolment_speakers_utterance", ENROLLMENTS)}
+DURATIONS = {"mixture": "mixture_duration", "enrollment": "enrolment_speakers_duration"}
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,11 @@ def mixture_id(subset: str, recording: str, start: float, end: float) -> str:
 
 def enrollment_id(subset: str, recording: str, speaker: str, start: float, end: float) -> str:
     return f"{subset}_{recording}_{speaker}_{start:.2f}_{end:.2f}"
+
+
+def pair_name(mixture: str, enrollment: str) -> str:
+    """The challenge's name for a row, from its two ids. They hold hyphens too, so it can't be split again."""
+    return f"{mixture}-{enrollment}"
 
 
 def parse_mixture(utterance: str) -> tuple[str, float, float]:

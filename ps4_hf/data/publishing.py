@@ -2,20 +2,16 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelete, HfApi
-
-from ..io.hub import request
+from ..io import hub
 from ..io.tables import read_text
 from . import layout
 from .card import is_template, updated_card
 from .rows import Rows, audio_files, read_rows
 from .stock import metadata_file, publishable, write_card, write_metadata
-from .stores import Repository, Store, Token, open_folder, source_files
+from .stores import Repository, Store, open_folder, source_files
 
 FILES_PER_COMMIT = 500  # larger commits time out, and many small ones meet the Hub's limit on commits
 FILES_PER_FOLDER = 10_000  # the Hub refuses more
@@ -28,7 +24,7 @@ def push(
     public: bool = False,
     license: str | None = None,
     overwrite: bool = False,
-    token: Token = None,
+    token: hub.Token = None,
 ) -> str:
     """Upload a corpus, with its metadata and card, and return the repository's address.
 
@@ -40,7 +36,7 @@ def push(
         license: The card's licence, such as "cc-by-4.0". By default none is stated.
         overwrite: Replace subsets that the repository holds with other rows.
     """
-    local, api = open_folder(folder), HfApi(token=token)
+    local = open_folder(folder)
     parts = publishable(local)
     audio = sorted({rows.part.path(file) for rows in parts for column in layout.AUDIO for file in rows.files(column)})
     for crowded, count in Counter(path.rpartition("/")[0] for path in audio).most_common(1):
@@ -50,10 +46,11 @@ def push(
     write_metadata(local, parts)
     write_card(local, parts, license)
 
-    url = request(repo_id, partial(api.create_repo, repo_id, repo_type="dataset", private=not public, exist_ok=True))
-    if not public and not request(repo_id, partial(api.dataset_info, url.repo_id)).private:
-        raise PermissionError(f"{url.repo_id}: this repository is public; add --public if anyone may hear this audio")
-    remote = Repository(url.repo_id, token=token)
+    advice = "offer someone else's repository a --pull-request"
+    repo, is_private = hub.create_repo(hub.Repo(repo_id, "dataset", token=token), not public, if_forbidden=advice)
+    if not public and not is_private:
+        raise PermissionError(f"{repo.id}: this repository is public; add --public if anyone may hear this audio")
+    remote = Repository(repo.current())
     subsets = {part.subset for part in local.parts}
     replaced = [part for part in remote.parts if part.subset in subsets]
     if not overwrite and (changed := _differing(local, remote, replaced)):
@@ -74,22 +71,22 @@ def push(
     for first in range(0, len(audio), FILES_PER_COMMIT):
         batch = {path: local.root / path for path in audio[first : first + FILES_PER_COMMIT]}
         message = f"Add audio files {first + 1} to {first + len(batch)} of {len(audio)}"
-        _commit(api, url.repo_id, batch, commit_message=message)
+        hub.commit(repo, batch, message)
     files: dict[str, Path | bytes] = {**{path: local.root / path for path in tables}, layout.CARD: card.encode()}
     stale = sorted(old - {*audio, *tables}) if overwrite else []
-    _commit(api, url.repo_id, files, stale, commit_message=f"Add {', '.join(sorted(subsets))}")
-    return str(url)
+    return str(hub.commit(repo, files, f"Add {', '.join(sorted(subsets))}", stale).repo_url)
 
 
 def propose(
-    repo_id: str, folder: str | os.PathLike[str] | None = None, *, license: str | None = None, token: Token = None
+    repo_id: str, folder: str | os.PathLike[str] | None = None, *, license: str | None = None, token: hub.Token = None
 ) -> str:
     """Open a pull request with only the metadata files and the card's configurations, and return its address.
 
     They are made from the repository's own tables, so no audio is downloaded. If a `folder` is given, it must be a
     copy of the repository, or of some of its subsets.
     """
-    remote = Repository(repo_id, token=token)
+    repo = hub.Repo(repo_id, "dataset", token=token)
+    remote = Repository(repo.current())
     if not remote.parts:
         raise FileNotFoundError(f"{repo_id}: there is no corpus in it to describe; push one without --pull-request")
     if folder is not None and (changed := _differing(local := open_folder(folder), remote, local.parts)):
@@ -100,12 +97,11 @@ def propose(
     remote.fetch(filter(remote.has, files))
     if all(remote.has(path) and (remote.root / path).read_bytes() == data for path, data in files.items()):
         raise ValueError(f"{repo_id}: it already has these files, so there is nothing to propose")
-    opened = _commit(
-        HfApi(token=token),
-        repo_id,
+    opened = hub.commit(
+        repo,
         files,
+        "Make the subsets loadable with datasets.load_dataset",
         create_pr=True,
-        commit_message="Make the subsets loadable with datasets.load_dataset",
         commit_description=(
             "Adds a metadata.parquet for each subset, made from its table and activity labels, and lists the subsets "
             "as configurations in the card's YAML. No audio or table changes."
@@ -116,18 +112,6 @@ def propose(
 
 def _tables(part: layout.Part) -> list[str]:
     return [part.table, part.activity, part.overlaps, part.solos, part.statistics, part.mapping, part.metadata]
-
-
-def _commit(
-    api: HfApi, repo_id: str, files: Mapping[str, Path | bytes], deleted: Sequence[str] = (), **options: Any
-) -> CommitInfo:
-    def attempt() -> CommitInfo:  # an operation can't be sent twice
-        added = [CommitOperationAdd(path, content) for path, content in files.items()]
-        return api.create_commit(
-            repo_id, [*added, *map(CommitOperationDelete, deleted)], repo_type="dataset", **options
-        )
-
-    return request(repo_id, attempt, if_forbidden="offer someone else's repository a --pull-request")
 
 
 def _card(remote: Repository) -> str | None:

@@ -1,7 +1,7 @@
 """A part's table and labels as typed rows."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import pyarrow as pa
@@ -22,11 +22,19 @@ class Rows:
     table: pa.Table  # `segments` and the 13 columns
     lines: list[int]  # of each row in the CSV file
     absent_columns: list[str]
+    faults: dict[int, Exception]  # by a row's index: why it can't be used
 
     def files(self, column: str) -> list[str]:
         """Each row's "mixture" or "enrollment" file, relative to the part's root."""
         ids, folder = layout.AUDIO[column]
         return [layout.audio_file(folder, utterance) for utterance in self.table[ids].to_pylist()]
+
+    def name(self, index: int) -> str:
+        return layout.pair_name(*(self.table[ids][index].as_py() for ids, _ in layout.AUDIO.values()))
+
+    def without_faults(self) -> "Rows":
+        kept = [index for index in range(len(self.lines)) if index not in self.faults]
+        return replace(self, table=self.table.take(kept), lines=[self.lines[index] for index in kept], faults={})
 
 
 def refuse(problem: str) -> None:
@@ -48,17 +56,26 @@ def read_rows(store: Store, part: Part, report: labels.Report = refuse) -> Rows:
         lookup = labels.read_activity(store.root / source, report)
     elif source:
         lookup = labels.read_overlaps(store.root / source, part.subset, report)
+    faults: dict[int, Exception] = {}
     if source:
-        segments = list(map(lookup, cells["mixture_utterance"], cells["speaker"]))
+        for index, target in enumerate(zip(cells["mixture_utterance"], cells["speaker"], strict=True)):
+            try:
+                segments[index] = lookup(*target)
+            except ValueError as error:
+                faults[index] = error
 
     columns = {"segments": pa.array(segments, SEGMENTS)}
     for name, kind in layout.COLUMNS.items():
-        values = cells[name] if kind is str else _numbers(table, name, cells[name], report)
+        values, problems = (cells[name], {}) if kind is str else _numbers(table, name, cells[name])
+        for index, problem in problems.items():
+            report(problem)
+            faults[index] = ValueError(problem)
         columns[name] = pa.array(values, TYPES[kind])
-    return Rows(part, pa.table(columns), table.lines, absent)
+    return Rows(part, pa.table(columns), table.lines, absent, faults)
 
 
-def _numbers(table: Table, name: str, cells: list[str], report: labels.Report) -> list[float | None]:
+def _numbers(table: Table, name: str, cells: list[str]) -> tuple[list[float | None], dict[int, str]]:
+    """A column's values, and by a row's index what is wrong with those that are no numbers."""
     whole = layout.COLUMNS[name] is int
 
     @cache
@@ -71,13 +88,14 @@ def _numbers(table: Table, name: str, cells: list[str], report: labels.Report) -
         return int(value) if whole else value
 
     values: list[float | None] = []
-    for line, cell in zip(table.lines, cells, strict=True):
+    problems, wanted = {}, "a whole number" if whole else "a number"
+    for index, (line, cell) in enumerate(zip(table.lines, cells, strict=True)):
         try:
             values.append(number(cell))
         except ValueError:
-            report(f"{table.path}, line {line}: {name} is {cell[:40]!r}, which is not a {'whole ' * whole}number")
+            problems[index] = f"{table.path}, line {line}: {name} is {cell[:40]!r}, which is not {wanted}"
             values.append(None)
-    return values
+    return values, problems
 
 
 def audio_files(store: Store, part: Part) -> set[str]:
@@ -85,7 +103,7 @@ def audio_files(store: Store, part: Part) -> set[str]:
     return {f"{folder}/{name}" for _, folder in layout.AUDIO.values() for name in store.names(part.path(folder))}
 
 
-def missing_audio(store: Store, rows: Rows) -> list[str]:
+def missing_audio(store: Store, rows: Rows) -> dict[str, str]:
     """A message for each file that rows name and the audio folders lack. So no id can lead out of those folders."""
     present, missing = audio_files(store, rows.part), {}
     for column in layout.AUDIO:
@@ -93,13 +111,13 @@ def missing_audio(store: Store, rows: Rows) -> list[str]:
             if file not in present and file not in missing:
                 named = f"line {line} of {rows.part.table} names it"
                 missing[file] = f"{store.describe(rows.part.path(file))}: the file is missing, but {named}"
-    return list(missing.values())
+    return missing
 
 
 def read_complete(store: Store, part: Part) -> Rows:
     """A part's rows, all of which have their audio."""
     rows = read_rows(store, part)
-    if missing := missing_audio(store, rows):
+    if missing := list(missing_audio(store, rows).values()):
         more = f"; `ps4 dataset check` lists {len(missing) - 1} more" if missing[1:] else ""
         raise FileNotFoundError(missing[0] + more)
     return rows

@@ -3,24 +3,15 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from functools import partial
-from multiprocessing.pool import ThreadPool
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
-import huggingface_hub as hub
-from huggingface_hub import errors
-from huggingface_hub.utils import tqdm
-
-from ..io.hub import request
+from ..io import hub
 from . import layout
 from .layout import Part
 
-DOWNLOADS = 8  # at a time
 DEPTH = 3  # folders above a table, as in AMI/held_out/VALIDATION
-
-Token: TypeAlias = str | bool | None
 
 
 class Folder:
@@ -52,6 +43,12 @@ class Folder:
             return set()
         return {entry.name for entry in os.scandir(self.root / folder) if entry.is_file()}
 
+    def state(self, folder: str) -> object:
+        """Something that changes whenever a file in a folder does."""
+        files = (os.path.join(self.root, folder, name) for name in sorted(self.names(folder)))
+        statuses = {file: os.stat(file) for file in files}
+        return [(file, status.st_size, status.st_mtime_ns, status.st_mode) for file, status in statuses.items()]
+
     def fetch(self, paths: Iterable[str]) -> None:
         """The files are already here."""
 
@@ -62,41 +59,12 @@ class Folder:
 class Repository:
     """One commit of a dataset repository, which may hold no corpus yet. `fetch` fills `root`, in the Hub's cache."""
 
-    def __init__(
-        self, repo_id: str, revision: str | None = None, token: Token = None, cache_dir: str | None = None
-    ) -> None:
-        self.name, self.token = repo_id, token
-        self.cache = Path(cache_dir or hub.constants.HF_HUB_CACHE).expanduser().resolve()
-        self.commit = request(repo_id, partial(self._resolve, revision), or_folder=True)
-        self.root = self.cache / f"datasets--{repo_id.replace('/', '--')}" / "snapshots" / self.commit
-        self._where: dict[str, Any] = {
-            "repo_id": repo_id,
-            "repo_type": "dataset",
-            "revision": self.commit,
-            "cache_dir": self.cache,
-        }
-        self.files = self._listing()
+    def __init__(self, snapshot: hub.Snapshot) -> None:
+        self.name, self.token = snapshot.repo.id, snapshot.repo.token
+        self.commit, self.root = snapshot.commit, snapshot.root
+        self.files = snapshot.sizes()
         self.parts = layout.find_parts(self.files)
-
-    def _resolve(self, revision: str | None) -> str:
-        try:
-            api = hub.HfApi(token=self.token)
-            return api.resolve_revision(
-                self.name, repo_type="dataset", revision=revision, cache_dir=self.cache
-            ).resolved
-        except errors.RevisionNotFoundError as error:
-            raise ValueError(f"{self.name}: there is no revision {revision!r}") from error
-
-    def _listing(self) -> set[str]:
-        with suppress(errors.CachedRepoTreeNotFoundError):
-            return {entry.path for entry in hub.get_cached_repo_tree(**self._where)}
-        # A snapshot caches the listing, with which the client also saves a request for every file.
-        small = {"allow_patterns": [layout.CARD, ".gitattributes"], "tqdm_class": _Quiet, **self._where}
-        request(self.name, partial(hub.snapshot_download, **small, token=self.token))
-        try:
-            return {entry.path for entry in hub.get_cached_repo_tree(**self._where)}
-        except errors.CachedRepoTreeNotFoundError as error:
-            raise OSError(f"{self.cache}: the list of {self.name}'s files could not be stored there") from error
+        self._snapshot = replace(snapshot, listed=())  # a Hub that was slow to answer may still have the audio
 
     def has(self, path: str) -> bool:
         return path in self.files
@@ -104,43 +72,32 @@ class Repository:
     def names(self, folder: str) -> set[str]:
         return {name for parent, _, name in (path.rpartition("/") for path in self.files) if parent == folder}
 
+    def state(self, folder: str) -> object:
+        return self.commit
+
     def fetch(self, paths: Iterable[str]) -> None:
         """Download those of the files that the cache lacks."""
-        missing = sorted(path for path in set(paths) if not os.path.exists(os.path.join(self.root, path)))
-        if not missing:
-            return
-        download = partial(hub.hf_hub_download, **self._where, token=self.token, tqdm_class=_Quiet)
-        # Unlike an executor's, these threads don't hold up Ctrl-C while they wait out the rate limit.
-        with ThreadPool(DOWNLOADS) as pool:
-            done = pool.imap_unordered(lambda path: request(self.name, partial(download, filename=path)), missing)
-            for _ in tqdm(done, desc=self.name, total=len(missing), unit="file", delay=2):
-                pass
+        self._snapshot.download_many(paths)
 
     def describe(self, path: str) -> str:
         return f"{self.name}/{path}"
 
     def url(self, path: str) -> str:
-        return hub.hf_hub_url(self.name, path, repo_type="dataset", revision=self.commit)
+        return self._snapshot.url(path)
 
 
 Store: TypeAlias = Folder | Repository
 S = TypeVar("S", Folder, Repository)
 
 
-class _Quiet(tqdm):
-    """In place of the client's bar for each file."""
-
-    def __init__(self, *arguments: object, **options: object) -> None:
-        super().__init__(*arguments, **{**options, "disable": True})
-
-
 def open_store(
-    path: str | os.PathLike[str], revision: str | None = None, token: Token = None, cache_dir: str | None = None
+    path: str | os.PathLike[str], revision: str | None = None, token: hub.Token = None, cache_dir: str | None = None
 ) -> Store:
     """The corpus in a folder or, if there is no such folder, in the Hub repository of that name."""
     name = os.fspath(path)
     if isinstance(path, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not os.path.exists(name):
-        return _with_corpus(Repository(name, revision, token, cache_dir))
+        repo = hub.Repo(name, "dataset", revision=revision, token=token, cache_dir=cache_dir)
+        return _with_corpus(repo.read(Repository))
     if revision is not None and os.path.isdir(name):
         raise ValueError(f"{name}: a folder has no revisions, so {revision!r} can't be loaded from it")
     return open_folder(path)

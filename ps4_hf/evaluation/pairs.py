@@ -10,10 +10,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from datasets import ReadInstruction
+
 from .. import audio
 from ..annotations.languages import language_code
 from ..data import layout
 from ..data.builder import audio_paths, load_dataset
+from ..data.screening import screened_rows
 from ..data.stores import Store, open_store
 from ..io.names import safe_name
 from ..io.provenance import public_name
@@ -45,8 +48,8 @@ class Pair:
 
     @property
     def name(self) -> str:
-        """The challenge's name for the output. Ids hold hyphens too, so it can't be split again."""
-        return f"{self.mixture_id}-{self.enrollment_id}"
+        """The output's name."""
+        return layout.pair_name(self.mixture_id, self.enrollment_id)
 
     @property
     def file_stem(self) -> str:
@@ -83,7 +86,9 @@ def load_benchmark(
         if not match or not chosen:
             raise ValueError(f"there is no split {term!r}: the splits are {', '.join(dict.fromkeys(splits))}")
         for part in chosen:
-            rows = load_dataset(dataset, [part.subset], split=part.split + (match[2] or ""), revision=store.commit)
+            piece = part.split + (match[2] or "")
+            _check_same_rows(store, part, piece)
+            rows = load_dataset(dataset, [part.subset], split=piece, revision=store.commit, max_bad_share=1)
             pairs += _pairs(store, part, rows)
         used += chosen
     ids: dict[tuple[str, str], tuple[Path, Path]] = {}
@@ -95,6 +100,21 @@ def load_benchmark(
     is_real_t &= not any(pair.mixture_id.startswith(f"{pair.corpus}_") for pair in pairs if pair.corpus in DEV_PAIRS)
     left_out = sorted({part.subset for part in parts} - {part.subset for part in used})
     return Benchmark(public_name(dataset), split, store.commit, pairs, is_real_t, left_out)
+
+
+def _check_same_rows(store: Store, part: layout.Part, piece: str) -> None:
+    """Refuse a split or slice that leaving bad rows out would change, as its scores would not be comparable."""
+
+    def sliced(indices: list[int]) -> list[int]:
+        (span,) = ReadInstruction.from_spec(piece).to_absolute({part.split: len(indices)})
+        return indices[span.from_ : span.to]
+
+    rows = screened_rows(store, part)
+    every = list(range(len(rows.lines)))
+    if sliced([index for index in every if index not in rows.faults]) != sliced(every):
+        first = min(rows.faults)
+        advice = f'mend it, or score the pairs before it with --subset {part.subset} --split "{part.split}[:{first}]"'
+        raise ValueError(f"{rows.faults[first]}. Scores leave out no pair: {advice if first else 'mend it'}")
 
 
 def _pairs(store: Store, part: layout.Part, dataset: Any) -> list[Pair]:

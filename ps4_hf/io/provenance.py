@@ -12,6 +12,7 @@ from torch import nn
 from ..pretrained import MINI
 
 DIGITS = 16  # of a SHA-256 in hexadecimal
+WEIGHTS_SUFFIXES = (".safetensors", ".pt")
 
 
 def digest(*parts: object) -> str:
@@ -35,11 +36,15 @@ def weights_digest(model: nn.Module) -> str:
     return bytes_digest(tensor.view(torch.uint8).numpy().data for tensor in tensors)
 
 
+def is_bundled(source: str | os.PathLike[str]) -> bool:
+    """Whether a name means the bundled model. A folder of that name wins if it holds weights, not just outputs."""
+    return source == MINI and not any(path.suffix in WEIGHTS_SUFFIXES for path in Path(MINI).glob("*"))
+
+
 def location(source: str | os.PathLike[str]) -> str:
     """A Hub id as it is, or a path from the root."""
     path = Path(source).expanduser()
-    is_bundled = source == MINI and not (path / "config.json").exists()  # its outputs' folder has that name too
-    return os.path.abspath(path) if path.exists() and not is_bundled else os.fspath(source)
+    return os.path.abspath(path) if path.exists() and not is_bundled(source) else os.fspath(source)
 
 
 def public_name(source: str | os.PathLike[str]) -> str:

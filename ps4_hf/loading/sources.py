@@ -2,15 +2,11 @@
 
 import fnmatch
 import os
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeVar
+from typing import Any
 
-from huggingface_hub import constants, hf_hub_download, is_offline_mode, model_info, snapshot_download
-from huggingface_hub.errors import HFValidationError
-from huggingface_hub.utils import httpx, validate_repo_id
 from transformers.utils import (
     ADAPTER_CONFIG_NAME,
     ADAPTER_SAFE_WEIGHTS_NAME,
@@ -20,14 +16,12 @@ from transformers.utils import (
 )
 
 from ..io import hub
-from ..io.provenance import files_digest, location
+from ..io.provenance import files_digest, is_bundled
 from ..pretrained import MINI, MINI_FOLDER
 from .released import FILE_NAMES, SETTINGS_NAME
 
 HUB_OPTIONS = ("revision", "token", "cache_dir", "force_download", "local_files_only", "subfolder")
 TRY_MINI = f'The small bundled model works offline: use "{MINI}" (--model {MINI}).'
-
-T = TypeVar("T")
 
 
 def locate(name: str, options: dict[str, Any]) -> Path:
@@ -36,20 +30,20 @@ def locate(name: str, options: dict[str, Any]) -> Path:
     `options` are those of `from_pretrained`.
     """
     hub_options = {key: options[key] for key in HUB_OPTIONS if options.get(key) is not None}
-    subfolder = hub_options.get("subfolder", "")
-    if name == MINI and not (os.path.isdir(name) and _model_files(name, os.listdir(name))):
+    subfolder = hub_options.pop("subfolder", "")
+    if is_bundled(name):
         return MINI_FOLDER
     if os.path.isfile(name):
         return Path(name)
-    if local := os.path.isdir(name):
-        files = os.listdir(Path(name, subfolder))
-    elif name.endswith(".pt") or not _is_repo_id(name):
+    if os.path.isdir(name):
+        weights = Path(name, subfolder, _required_files(name, os.listdir(Path(name, subfolder)))[-1])
+    elif name.endswith(".pt") or not hub.is_repo_id(name):
         raise FileNotFoundError(f"{name}: there is no such model file or folder")
     else:
-        files = _repository_files(name, hub_options)
-    if not (needed := _model_files(name, files)):
-        raise OSError(f"{name}: holds neither {CONFIG_NAME} with {SAFE_WEIGHTS_NAME}, nor a .pt file")
-    *_, weights = (Path(name, subfolder, file) if local else _download(name, file, hub_options) for file in needed)
+        try:
+            weights = hub.Repo(name, **hub_options).read(partial(_download, PurePosixPath(subfolder)))
+        except OSError as error:
+            raise OSError(f"{error}. {TRY_MINI}") from error
     return weights if weights.suffix == ".pt" else weights.parent
 
 
@@ -64,7 +58,7 @@ def adapters_base(recorded: str, adapter: str) -> str:
         return recorded
     if recorded == exact_mini():
         return str(MINI_FOLDER)
-    if location(MINI) == MINI:
+    if is_bundled(MINI):
         raise ValueError(f"{adapter}: the adapter is for another release's {MINI}; put that in a folder named {MINI}")
     return MINI
 
@@ -88,45 +82,14 @@ def _model_files(name: str, files: Collection[str]) -> list[str]:
     return [SETTINGS_NAME, *found] if found and SETTINGS_NAME in files else found
 
 
-def _is_repo_id(name: str) -> bool:
-    try:
-        validate_repo_id(name)
-    except HFValidationError:
-        return False
-    return True
+def _required_files(name: str, files: Collection[str]) -> list[str]:
+    if not (needed := _model_files(name, files)):
+        raise OSError(f"{name}: holds neither {CONFIG_NAME} with {SAFE_WEIGHTS_NAME}, nor a .pt file")
+    return needed
 
 
-def _repository_files(repo: str, options: dict[str, Any]) -> list[str]:
-    """The files in a repository's subfolder or, when the Hub doesn't answer at once, in its cached copy's."""
-    revision, subfolder = options.get("revision"), PurePosixPath(options.get("subfolder", ""))
-
-    def listed() -> list[str]:
-        # `list_repo_files` has no timeout, and would wait out a rate limit although the model is cached.
-        info = model_info(repo, revision=revision, token=options.get("token"), timeout=constants.HF_HUB_ETAG_TIMEOUT)
-        paths = (PurePosixPath(file.rfilename) for file in info.siblings or ())
-        return [path.name for path in paths if path.parent == subfolder]
-
-    cached = []
-    with suppress(OSError):
-        cache = options.get("cache_dir")
-        folder = snapshot_download(repo, revision=revision, cache_dir=cache, local_files_only=True, allow_patterns=[])
-        cached = os.listdir(Path(folder, subfolder))
-    offline = options.get("local_files_only") or is_offline_mode()
-    if _model_files(repo, cached):  # an interrupted download leaves only the settings
-        with suppress(OSError, httpx.TransportError):
-            return cached if offline else listed()
-        return cached
-    if offline:
-        raise OSError(f"{repo}: the model is not in the cache, and offline mode is on. {TRY_MINI}")
-    return _request(repo, listed, or_folder=True)
-
-
-def _download(repo: str, file: str, options: dict[str, Any]) -> Path:
-    return Path(_request(repo, partial(hf_hub_download, repo, file, **options)))
-
-
-def _request(repo: str, call: Callable[[], T], or_folder: bool = False) -> T:
-    try:
-        return hub.request(repo, call, or_folder=or_folder)
-    except OSError as error:
-        raise OSError(f"{error}. {TRY_MINI}") from error
+def _download(subfolder: PurePosixPath, snapshot: hub.Snapshot) -> Path:
+    """Download a model's files, and return its weights."""
+    files = [path.name for path in map(PurePosixPath, snapshot.files()) if path.parent == subfolder]
+    paths = [snapshot.download(str(subfolder / file)) for file in _required_files(snapshot.repo.id, files)]
+    return paths[-1]

@@ -1,14 +1,11 @@
 """Find a frozen model's files in a folder or on the Hub. `role` is what messages call the model."""
 
+import fnmatch
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
-
-from huggingface_hub import snapshot_download
-from huggingface_hub.errors import HFValidationError
-from huggingface_hub.utils import validate_repo_id
 
 from ..io import hub
 
@@ -16,21 +13,34 @@ T = TypeVar("T")
 
 
 def model_files(source: str | os.PathLike[str], role: str, patterns: Sequence[str]) -> Path:
-    """The file or folder `source`, or a folder with those files of that repository that match a pattern."""
-    if (path := Path(source).expanduser()).exists():
-        return path
-    return Path(opened(source, role, partial(snapshot_download, allow_patterns=list(patterns))))
+    """The file or folder `source`, or a folder with those files of that repository that match a pattern.
+
+    Raises:
+        OSError: They can't be had. Offline, or if the Hub doesn't answer, that is known within seconds.
+    """
+
+    def download(snapshot: hub.Snapshot) -> Path:
+        if snapshot.is_offline and not any(fnmatch.filter(snapshot.files(), pattern) for pattern in patterns):
+            raise FileNotFoundError(f"{snapshot.root}: the cache has other files of this repository")
+        return snapshot.download_matching(patterns)
+
+    path = Path(source).expanduser()
+    return path if path.exists() else _repo(source, role).read(download)
 
 
 def opened(source: str | os.PathLike[str], role: str, load: Callable[[str], T]) -> T:
     """What a function such as `from_pretrained` makes of a folder or a Hub id."""
-    if (path := Path(source).expanduser()).exists():
-        return load(str(path))
-    try:
-        validate_repo_id(os.fspath(source))
-    except HFValidationError as error:
-        raise FileNotFoundError(f"{role} {source}: there is no such file or folder") from error
-    return hub.request(f"{role} {source}", partial(load, os.fspath(source)), or_folder=True)
+
+    def load_snapshot(snapshot: hub.Snapshot) -> T:
+        if not snapshot.is_offline:
+            return hub.request(snapshot.repo.name, partial(load, snapshot.repo.id))
+        try:
+            return load(str(snapshot.root))  # given the id, transformers would ask the Hub about each file
+        except ValueError as error:  # as transformers reports some missing files
+            raise OSError(error) from error
+
+    path = Path(source).expanduser()
+    return load(str(path)) if path.exists() else _repo(source, role).read(load_snapshot)
 
 
 def load_strictly(kind: Any, source: str | os.PathLike[str], role: str, **options: Any) -> Any:
@@ -41,3 +51,9 @@ def load_strictly(kind: Any, source: str | os.PathLike[str], role: str, **option
             raise ValueError(f"{role} {source}: it lacks weights, such as {name}")
         model.get_parameter(name).data.zero_()  # only training reads it, but a random one would change the digest
     return model
+
+
+def _repo(source: str | os.PathLike[str], role: str) -> hub.Repo:
+    if not hub.is_repo_id(os.fspath(source)):
+        raise FileNotFoundError(f"{role} {source}: there is no such file or folder")
+    return hub.Repo(os.fspath(source), role=role)

@@ -7,15 +7,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import torch
-from torch import Tensor
-from transformers import (
-    AutoConfig,
-    DynamicCache,
-    EncoderDecoderCache,
-    WhisperForConditionalGeneration,
-    WhisperProcessor,
-    pipeline,
-)
+from transformers import AutoConfig, WhisperForConditionalGeneration, WhisperProcessor, pipeline
 
 from ..annotations.languages import language_code
 from ..audio import SAMPLE_RATE, Samples
@@ -24,7 +16,6 @@ from .loading import load_strictly, opened
 
 # The English recognizer of the challenge's first scorer. Unlike large-v3, it is not the one that PS4 learns to please.
 DEFAULT_SOURCE = "openai/whisper-large-v2"
-GUESSED_TOKENS = 32
 ROLE = "recognizer"
 
 
@@ -62,7 +53,6 @@ class WhisperRecognizer:
                     **self.prompt(language),
                     return_timestamps=True,
                     num_beams=1,
-                    custom_generate=_greedy,
                 )
             texts.update(zip(batch, self.processor.batch_decode(tokens, skip_special_tokens=True), strict=True))
         return [texts[index].strip() for index in range(len(clips))]
@@ -75,48 +65,6 @@ class WhisperRecognizer:
         if f"<|{code}|>" not in getattr(config, "lang_to_id", {}):
             raise ValueError(f"the recognizer {self.source} doesn't know the language {language!r}")
         return {"language": code, "task": "transcribe"}
-
-
-def _greedy(
-    model: Any, input_ids: Tensor, logits_processor: Any, stopping_criteria: Any, generation_config: Any, **inputs: Any
-) -> Tensor:
-    """transformers' greedy search, without its two costs when overlapped speech sends Whisper into a loop.
-
-    A finished row leaves the batch. And once all that remain repeat themselves, their next tokens are guessed and
-    checked in one pass, so that a loop doesn't take 445 of them.
-    """
-    limit, encoded = generation_config.max_length, inputs["encoder_outputs"][0]
-    cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
-    result = input_ids.new_full((len(input_ids), limit), generation_config.pad_token_id)
-    rows, tokens = torch.arange(len(input_ids), device=input_ids.device), input_ids
-    while True:
-        guesses = [_continuation(row) for row in tokens.tolist()]
-        guessed = tokens.new_tensor(guesses if all(guesses) else [[]] * len(rows))[:, : limit - 1 - tokens.shape[1]]
-        unseen = torch.cat([tokens[:, cache.get_seq_length() :], guessed], dim=1)
-        states = model.get_decoder()(unseen, encoder_hidden_states=encoded, cache=cache, use_cache=True)[0]
-        logits = model.proj_out(states[:, -1 - guessed.shape[1] :])
-        for step in range(guessed.shape[1] + 1):
-            chosen = logits_processor(tokens, logits[:, step]).argmax(-1)
-            tokens = torch.cat([tokens, chosen[:, None]], dim=1)
-            done = stopping_criteria(tokens, None)
-            if step < guessed.shape[1] and (done.any() or not chosen.equal(guessed[:, step])):
-                cache.crop(step - guessed.shape[1])
-                break
-        result[rows[done], : tokens.shape[1]] = tokens[done]
-        if done.all():
-            return result[:, : tokens.shape[1]]
-        if done.any():
-            rows, tokens, encoded = rows[~done], tokens[~done], encoded[~done]
-            cache.batch_select_indices((~done).nonzero()[:, 0])
-
-
-def _continuation(tokens: list[int]) -> list[int]:
-    """What follows if the end of `tokens` goes on repeating. Nothing if it isn't a repetition."""
-    for period in range(1, len(tokens) // 2):
-        span = max(period, GUESSED_TOKENS // 4)
-        if tokens[-span:] == tokens[-span - period : -period]:
-            return (tokens[-period:] * GUESSED_TOKENS)[:GUESSED_TOKENS]
-    return []
 
 
 class PipelineRecognizer:

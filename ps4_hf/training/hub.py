@@ -5,10 +5,7 @@ import threading
 import time
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, HfApi, get_token, hf_hub_download, snapshot_download
-from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
-from huggingface_hub.utils import httpx
-
+from ..io import hub
 from .arguments import TrainingArguments
 from .checkpoints import BEST, MODEL_FILES, PROGRESS, STATE, Progress, step_of
 
@@ -19,44 +16,27 @@ FINAL_ATTEMPTS = 5  # once training is over
 logger = logging.getLogger(__name__)
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, HfHubHTTPError):
-        return f"the Hub answered {error.response.status_code}: {error.server_message or error.response.reason_phrase}"
-    return f"{type(error).__name__}: {error}"
-
-
 def open_repository(args: TrainingArguments) -> str:
     """Create the repository or check that it may be written to, and return its full name."""
-    name, api = args.hub_model_id or Path(args.output_dir).resolve().name, HfApi()
-    if not get_token():
+    name = args.hub_model_id or Path(args.output_dir).resolve().name
+    if not hub.is_logged_in():
         raise ValueError("push_to_hub needs a login: run `hf auth login`, or set HF_TOKEN")
-    try:
-        repo = api.create_repo(name, private=args.hub_private, exist_ok=True).repo_id
-        api.auth_check(repo, write=True)
-        info = api.model_info(repo)
-    except (OSError, httpx.TransportError) as error:
-        raise OSError(f"{name}: can't push to this repository ({_cause(error)})") from error
-    if args.hub_private and not info.private:
-        raise ValueError(f"{repo} is public: choose another hub_model_id, or agree with --hub_private false")
-    files = {file.rfilename for file in info.siblings or ()}
+    repo, is_private = hub.create_repo(hub.Repo(name), args.hub_private, if_forbidden="choose another hub_model_id")
+    if args.hub_private and not is_private:
+        raise ValueError(f"{repo.id} is public: choose another hub_model_id, or agree with --hub_private false")
+    files = set(repo.current().files())
     if files & set(MODEL_FILES) and f"{LAST}/{PROGRESS}" not in files:
-        raise ValueError(f"{repo}: training would replace the model in it; choose another hub_model_id")
-    return repo
+        raise ValueError(f"{repo.id}: training would replace the model in it; choose another hub_model_id")
+    return repo.id
 
 
 def pushed_progress(repo: str) -> Progress | None:
-    try:
-        if f"{LAST}/{PROGRESS}" not in HfApi().list_repo_files(repo):
-            return None
-    except RepositoryNotFoundError as error:
-        raise OSError(f"{repo}: no such folder or Hub model, or it is private and needs `hf auth login`") from error
-    except (OSError, httpx.TransportError) as error:
-        raise OSError(f"{repo}: can't look for its checkpoint ({_cause(error)})") from error
-    return Progress.read(Path(hf_hub_download(repo, f"{LAST}/{PROGRESS}")))
+    snapshot, path = hub.Repo(repo).current(), f"{LAST}/{PROGRESS}"
+    return Progress.read(snapshot.download(path)) if path in snapshot.files() else None
 
 
 def download_checkpoint(repo: str) -> Path:
-    return Path(snapshot_download(repo, allow_patterns=f"{LAST}/*")) / LAST
+    return hub.Repo(repo).current().download_matching([f"{LAST}/*"]) / LAST
 
 
 class Uploader:
@@ -110,9 +90,7 @@ class Uploader:
             try:
                 self._push(checkpoint)
             except Exception as error:  # whatever the client raises, training goes on
-                logger.warning(
-                    "Pushing %s to %s failed, and stays queued (%s)", checkpoint.name, self.repo, _cause(error)
-                )
+                logger.warning("Pushing %s to %s failed, and stays queued (%s)", checkpoint.name, self.repo, error)
                 due, retry, pushed = time.monotonic() + retry, min(2 * retry, LONGEST_RETRY_SECONDS), False
             else:
                 logger.info("Pushed %s to %s", checkpoint.name, self.repo)
@@ -121,12 +99,13 @@ class Uploader:
                 self._sending = None
                 if pushed and self._waiting == checkpoint:
                     self._waiting = None
-            if finishing and not pushed and (final_failures := final_failures + 1) < FINAL_ATTEMPTS:
-                time.sleep(FIRST_RETRY_SECONDS * 2**final_failures)
+            if finishing and not pushed:
+                final_failures += 1
+                if final_failures < FINAL_ATTEMPTS:
+                    time.sleep(FIRST_RETRY_SECONDS * 2**final_failures)
 
     def _push(self, checkpoint: Path) -> None:
         files = {f"{LAST}/{name}": checkpoint / name for name in (STATE, PROGRESS)}
         for path in (checkpoint / BEST).iterdir():  # the Hub stores equal files once
             files |= {path.name: path, f"{LAST}/{BEST}/{path.name}": path}
-        operations = [CommitOperationAdd(name, path) for name, path in files.items()]
-        HfApi().create_commit(self.repo, operations, commit_message=f"Training, step {step_of(checkpoint)}")
+        hub.commit(hub.Repo(self.repo), files, f"Training, step {step_of(checkpoint)}")

@@ -16,6 +16,7 @@ from ..annotations.timeline import Span
 from ..audio import SAMPLE_RATE, Samples
 from ..data import layout
 from ..data.builder import audio_paths, load_dataset
+from ..data.screening import left_out
 from ..data.stores import open_store
 from ..evaluation.signals import at_peak
 from ..io.provenance import digest
@@ -73,17 +74,24 @@ class Row:
 
 
 def read_rows(source: str, subsets: Sequence[str], split: str) -> list[Row]:
-    """A dataset's rows. Every file's header is read, so a missing or damaged one stops the run before it starts."""
+    """A dataset's rows. Every file's header is read now, and the few rows that can't be trained on are left out."""
     dataset = load_dataset(source, subsets or None, split=split)
     table, clip = dataset.remove_columns(list(layout.AUDIO)).to_dict(), cache(Clip.whole)
-    columns = (
-        table["source"],
-        map(layout.recording_of, table["mixture_utterance"]),
-        *(map(clip, audio_paths(dataset, name)) for name in ("mixture", "enrollment")),
-        map(language_code, table["language"]),
-        *(table[name] for name in ("ground_truth_transcript", "segments", "speaker")),
-    )
-    return [Row(*cells) for cells in zip(*columns, strict=True)]
+    files = zip(audio_paths(dataset, "mixture"), audio_paths(dataset, "enrollment"), strict=True)
+    rows, bad = [], []
+    for index, (mixture, enrollment) in enumerate(files):
+        cells = {name: column[index] for name, column in table.items()}
+        try:
+            clips = clip(mixture), clip(enrollment)
+        except (ValueError, OSError) as error:
+            bad.append((layout.pair_name(cells["mixture_utterance"], cells["enrolment_speakers_utterance"]), error))
+            continue
+        recording, language = layout.recording_of(cells["mixture_utterance"]), language_code(cells["language"])
+        transcript, segments, speaker = cells["ground_truth_transcript"], cells["segments"], cells["speaker"]
+        rows.append(Row(cells["source"], recording, *clips, language, transcript, segments, speaker))
+    if bad:
+        logger.warning("%s", left_out(f"{source} ({split})", bad, len(dataset)))
+    return rows
 
 
 def solo_clips(rows: Sequence[Row]) -> list[list[list[Path]]]:

@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+from functools import partial
 
 import datasets
 import numpy as np
@@ -150,6 +151,25 @@ def test_changed_audio_is_kept(release, streaming):
     if not streaming:
         with pytest.raises(ValueError, match="in no file"):
             audio_paths(changed, "mixture")
+
+
+@pytest.mark.parametrize(
+    "join", [partial(datasets.interleave_datasets, stopping_strategy="all_exhausted"), datasets.concatenate_datasets]
+)
+@pytest.mark.parametrize("mapped_first", [False, True])
+def test_a_stream_joins_its_mapped_copy(release, join, mapped_first):
+    def halve(row):
+        return {"mixture": {"array": row["mixture"]["array"] / 2, "sampling_rate": 16_000}, "halved": True}
+
+    stream = load_dataset(release[0], "AMI", split="train", streaming=True)
+    streams = [stream, stream.shuffle(seed=0).map(halve)]
+    joined = list(join(streams[::-1] if mapped_first else streams))
+    truth = {row["enrolment_speakers_utterance"]: row for row in wanted(release[1])}
+    assert sorted(bool(row["halved"]) for row in joined) == [False] * 8 + [True] * 8
+    for row in joined:
+        for column, gain in [("mixture", 0.5 if row["halved"] else 1), ("enrollment", 1)]:
+            samples = soundfile.read(truth[row["enrolment_speakers_utterance"]][column], dtype="float32")[0]
+            assert row[column]["array"].dtype == np.float32 and np.array_equal(row[column]["array"], gain * samples)
 
 
 def test_saved_copy_holds_its_audio(ami, tmp_path):

@@ -3,7 +3,6 @@
 import argparse
 import json
 import shutil
-from functools import partial
 
 import evaluate
 import numpy as np
@@ -19,7 +18,6 @@ from ps4_hf.evaluation import metrics, text
 from ps4_hf.io.provenance import weights_digest
 from ps4_hf.io.tables import read_table
 from ps4_hf.pretrained import VOICES_FOLDER
-from ps4_hf.teachers import recognizers
 from ps4_hf.teachers.recognizers import load_recognizer
 from ps4_hf.teachers.vad import FireRedVad, speech_spans
 
@@ -108,32 +106,6 @@ def test_whisper_hears_short_and_long_clips_in_one_call():
         assert text.token_error_rate(heard, wanted, "en") < 0.2, heard
     with pytest.raises(ValueError, match="doesn't know the language 'xx'"):
         recognizer.check("xx")
-
-
-def test_fast_greedy_search_picks_transformers_tokens():
-    torch.manual_seed(0)
-    sizes = {"d_model": 16, "encoder_layers": 1, "decoder_layers": 2, "encoder_ffn_dim": 16, "decoder_ffn_dim": 16}
-    sizes |= {"encoder_attention_heads": 1, "decoder_attention_heads": 1, "max_source_positions": 10, "init_std": 0.3}
-    ids = {"pad_token_id": 0, "eos_token_id": 0, "bos_token_id": 1, "decoder_start_token_id": 1}
-    config = transformers.WhisperConfig(
-        vocab_size=8, max_target_positions=120, begin_suppress_tokens=None, **sizes, **ids
-    )
-    model, passes = transformers.WhisperForConditionalGeneration(config).eval(), []
-    model.model.decoder.embed_positions.weight.data *= 0.3  # so that rows loop, leave their loops, and end
-    model.model.decoder.embed_tokens.weight.data[0] = model.model.decoder.embed_tokens.weight.data[1].roll(1)
-    model.model.decoder.register_forward_hook(lambda _, __, output: passes.append(len(output[0])))
-    features = torch.randn(12, 80, 20)
-    search = partial(transformers.GenerationMixin.generate, model, max_length=120)
-    wanted, slow = search(features), len(passes)
-    lengths = (wanted != 0).sum(1)
-    assert lengths.min() < 60 and lengths.max() == 120
-    assert search(features, custom_generate=recognizers._greedy).equal(wanted)
-    passes.clear()
-    for row in range(len(features)):
-        assert search(features[row : row + 1], custom_generate=recognizers._greedy)[0].equal(
-            wanted[row, : lengths[row] + 1]
-        )
-    assert len(passes) < lengths.sum() / 2 and slow == 119
 
 
 def test_any_other_transformers_recognizer(tmp_path):

@@ -2,11 +2,12 @@
 
     def test_it(hub):
         hub.seed("me/model", folder)                       # or a {path: bytes} dict; repo_type="dataset"; private=True
-        hub.fail(429, "resolve/.*wav", times=3)            # the next three matching requests
+        hub.fail(429, "resolve/.*wav", times=3)            # the next three matching requests; DROP hangs up instead
         ...                                                # in process, or subprocess.run(..., env=hub.env)
         hub.repo("me/model").files()["config.json"], hub.repo("me/model").private, hub.requests
 
 While the fixture is active the Hub and `datasets` caches are empty folders, so name real models by their local paths.
+With the `xet` fixture, large files come through the real `hf_xet` from a stand-in for Xet's storage, under /xet/.
 """
 
 import base64
@@ -15,6 +16,7 @@ import json
 import os
 import re
 import sys
+import tempfile
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -27,6 +29,7 @@ import pytest
 USER, TOKEN = "tester", "hf_loopback"
 LFS_SUFFIXES = (".wav", ".flac", ".parquet", ".safetensors", ".pt", ".bin", ".onnx", ".png")
 PAGE = 1000  # entries in a page of a tree listing, as on the Hub
+DROP = 0  # in place of a status: the connection is closed without an answer
 REPO = r"(?P<repo_id>[^/]+/[^/]+?)"
 
 
@@ -85,11 +88,21 @@ def entries(files):
     return listed | {path: entry(path, data) for path, data in sorted(files.items())}
 
 
+def xet_hash(data):
+    import hf_xet
+
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "file").write_bytes(data)
+        return hf_xet.hash_files([os.path.join(folder, "file")])[0].hash
+
+
 class Hub(ThreadingHTTPServer):
     def __init__(self, home):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url, self.home = f"http://127.0.0.1:{self.server_port}", Path(home)
         self.repos, self.uploads, self.listings, self.requests, self.failures = {}, {}, {}, [], []
+        self.linked_url = self.url  # where a listing says that its next page is
+        self.xet_files = None  # {hash: bytes}, once Xet is on
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -133,6 +146,10 @@ class Hub(ThreadingHTTPServer):
         sha = repo.sha(revision)
         if sha not in self.listings:
             self.listings[sha] = entries(repo.commits[sha])
+            for path, described in self.listings[sha].items():
+                if self.xet_files is not None and "lfs" in described:
+                    described["xetHash"] = xet_hash(repo.commits[sha][path])
+                    self.xet_files[described["xetHash"]] = repo.commits[sha][path]
         return self.listings[sha]
 
     def handle_error(self, request, client_address):
@@ -159,6 +176,9 @@ class Handler(BaseHTTPRequestHandler):
                 self.inject(f"{self.command} {url.path}")
                 reply = self.route(url.path)
         except Refusal as refusal:
+            if refusal.status == DROP:
+                self.close_connection = True
+                return
             self.status, self.extra = refusal.status, {"X-Error-Message": refusal.message, **refusal.headers}
             reply = {"error": refusal.message}
         if not isinstance(reply, bytes):
@@ -189,6 +209,8 @@ class Handler(BaseHTTPRequestHandler):
             return {}
         if path == "/api/repos/create":
             return self.create(json.loads(self.body))
+        if path.startswith("/xet/"):
+            return self.storage(*path.split("/")[-2:])
         if path.startswith("/lfs/"):
             self.server.uploads[hashlib.sha256(self.body).hexdigest()] = self.body
             return b""
@@ -207,6 +229,24 @@ class Handler(BaseHTTPRequestHandler):
             *parts, rest = (rest + "/").split("/", 2)
             revision, rest = "/".join(["refs", *parts]), rest.rstrip("/")
         return action(repo, unquote(revision), unquote(rest))
+
+    def storage(self, action, name):
+        """Each file is one block of one uncompressed chunk, so it must be under 128 kB."""
+        if name not in self.server.xet_files or "/v2/" in self.path:
+            raise Refusal(404, "The stand-in has no such route")
+        data = self.server.xet_files[name]
+        block = (b"\0" + len(data).to_bytes(3, "little")) * 2 + data
+        if action == "blocks":
+            return block
+        if int(re.match(r"bytes=(\d+)", self.headers.get("Range", "bytes=0"))[1]) >= len(data):
+            raise Refusal(416, "Range not satisfiable")
+        chunks = {"start": 0, "end": 1}
+        place = {"url": f"{self.server.url}/xet/blocks/{name}", "url_range": {"start": 0, "end": len(block) - 1}}
+        return {
+            "offset_into_first_range": 0,
+            "terms": [{"hash": name, "unpacked_length": len(data), "range": chunks}],
+            "fetch_info": {name: [{"range": chunks, **place}]},
+        }
 
     def authenticate(self):
         if self.token != TOKEN:
@@ -242,6 +282,12 @@ class Handler(BaseHTTPRequestHandler):
         self.admit(repo, write=revision == "write")
         return {}
 
+    def on_xet_read_token(self, repo, *_):
+        self.admit(repo)
+        url, expiry = f"{self.server.url}/xet", 2**32
+        self.extra = {"X-Xet-Cas-Url": url, "X-Xet-Access-Token": "xet", "X-Xet-Token-Expiration": expiry}
+        return {"casUrl": url, "accessToken": "xet", "exp": expiry}
+
     def on_refs(self, repo, *_):
         refs = [{"name": name, "ref": f"refs/heads/{name}", "targetCommit": sha} for name, sha in repo.refs.items()]
         return {"branches": [ref for ref in refs if "/" not in ref["name"]], "converts": [], "tags": []}
@@ -262,7 +308,7 @@ class Handler(BaseHTTPRequestHandler):
         first = int(self.query.get("cursor", 0))
         if first + PAGE < len(found):
             following = f"{urlsplit(self.path).path}?recursive={deep}&cursor={first + PAGE}"
-            self.extra["Link"] = f'<{self.server.url}{following}>; rel="next"'
+            self.extra["Link"] = f'<{self.server.linked_url}{following}>; rel="next"'
         return found[first : first + PAGE]
 
     def on_paths_info(self, repo, revision, _):
@@ -279,6 +325,9 @@ class Handler(BaseHTTPRequestHandler):
         described = self.server.listing(repo, sha)[path]
         etag = described.get("lfs", described)["oid"]
         self.extra = {"X-Repo-Commit": sha, "ETag": f'"{etag}"', "Accept-Ranges": "bytes"}
+        if "xetHash" in described:
+            tokens = f"{self.server.url}/api/{self.kind}s/{self.repo_id}/xet-read-token/{sha}"
+            self.extra |= {"X-Xet-Hash": described["xetHash"], "X-Xet-Refresh-Route": tokens}
         if span := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
             first, last = int(span[1]), min(int(span[2] or len(data)), len(data) - 1)
             self.status, self.extra["Content-Range"] = 206, f"bytes {first}-{last}/{len(data)}"
@@ -372,3 +421,21 @@ def hub(tmp_path_factory):
     forget_clients()
     server.shutdown()
     server.server_close()
+
+
+@pytest.fixture
+def xet(hub, monkeypatch):
+    """The Hub with Xet on, as it is by default. `hf_xet` retries once, and doesn't wait to."""
+    from huggingface_hub import constants
+    from huggingface_hub.utils._xet import abort_xet_session
+
+    pytest.importorskip("hf_xet")
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
+    monkeypatch.setenv("HF_XET_CACHE", str(hub.home / "xet"))
+    monkeypatch.setenv("HF_XET_TELEMETRY_ENABLED", "0")
+    monkeypatch.setenv("HF_XET_CLIENT_RETRY_MAX_ATTEMPTS", "1")
+    monkeypatch.setenv("HF_XET_CLIENT_RETRY_BASE_DELAY", "1ms")
+    hub.xet_files = {}
+    abort_xet_session()  # the next one reads the settings
+    yield hub
+    abort_xet_session()

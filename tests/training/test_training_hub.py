@@ -97,7 +97,7 @@ def test_training_ends_although_no_push_gets_through_and_a_rerun_pushes(hub, arg
 @pytest.mark.parametrize(
     ("files", "settings", "message"),
     [
-        ({}, {"private": True, "writable": False}, "can't push to this repository .*403"),
+        ({}, {"private": True, "writable": False}, "refused .403.* choose another hub_model_id"),
         ({}, {"private": False}, "is public"),
         ({"model.safetensors": b"theirs"}, {"private": True}, "would replace the model"),
     ],
