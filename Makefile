@@ -6,14 +6,26 @@ BIN := .venv/bin
 # The pinned versions have no wheels for Python 3.15 or later, which gets the newest ones instead.
 PINS = $$($(BIN)/python -c 'import sys; print("--constraint=constraints.txt" * (sys.version_info < (3, 15)))')
 INSTALL = $(BIN)/python -m pip install --quiet $(PINS) --editable
+PYTEST := -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint
+# A second environment, with each requirement of setup.cfg at its lower bound. The tests' own tools stay as pinned.
+FLOORS := .venv/floors
+FLOOR_TOOLS := hypothesis|librosa|markdown-it-py|playwright|pytest|pytest-xdist|tensorboard|TextGrid
+# The tests that lean on those libraries most.
+FLOOR_TESTS := tests/audio tests/data tests/export tests/io tests/loading tests/model tests/web \
+	tests/corpus/test_corpus_sources.py tests/extraction/test_pipeline.py tests/training/test_training_hub.py \
+	tests/evaluation/test_evaluation_models.py tests/evaluation/test_evaluation_rules.py
+
+.PHONY: demo test test-floors lint
 
 demo: .venv/installed
 	$(BIN)/ps4 demo
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/python $(PYTEST)
+
+test-floors: $(FLOORS)/installed
+	$(FLOORS)/bin/python $(PYTEST) $(FLOOR_TESTS)
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
@@ -34,3 +46,10 @@ $(BIN)/pip:
 	@echo "Installing into .venv; the first time takes a few minutes."
 	@$(INSTALL) ".[test]"
 	@touch $@ .venv/installed
+
+# The oldest versions have wheels only for the oldest Python. uv installs even PyTorch's CUDA build in seconds.
+$(FLOORS)/installed: setup.cfg constraints.txt | .venv/installed-test
+	$(BIN)/uv venv --quiet --clear --python 3.11 $(FLOORS)
+	$(BIN)/uv pip install --quiet --python $(FLOORS) --resolution lowest-direct \
+		--editable ".[corpus,onnx,train,web,zipformer]" $$(grep -E '^($(FLOOR_TOOLS))==' constraints.txt)
+	@touch $@
