@@ -12,9 +12,10 @@ PYTEST := -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist workstea
 FLOORS := .venv/floors
 FLOOR_TOOLS := hypothesis|librosa|markdown-it-py|playwright|pytest|pytest-xdist|tensorboard|TextGrid
 # The tests that lean on those libraries most.
-FLOOR_TESTS := tests/audio tests/data tests/export tests/io tests/loading tests/model tests/web \
-	tests/corpus/test_corpus_sources.py tests/extraction/test_pipeline.py tests/training/test_training_hub.py \
-	tests/evaluation/test_evaluation_models.py tests/evaluation/test_evaluation_rules.py
+FLOOR_TESTS := tests/audio tests/cli tests/data tests/export tests/io tests/loading tests/model tests/teachers tests/web \
+	tests/corpus/test_corpus_sources.py tests/extraction/test_pipeline.py \
+	tests/evaluation/test_evaluation_models.py tests/evaluation/test_evaluation_rules.py \
+	tests/training/test_training.py tests/training/test_training_hub.py
 
 .PHONY: demo test test-floors lint
 
@@ -49,7 +50,7 @@ $(BIN)/pip:
 
 # The oldest versions have wheels only for the oldest Python. uv installs even PyTorch's CUDA build in seconds.
 $(FLOORS)/installed: setup.cfg constraints.txt | .venv/installed-test
-	$(BIN)/uv venv --quiet --clear --python 3.11 $(FLOORS)
+	$(BIN)/uv venv --quiet --clear --seed --python 3.11 $(FLOORS)
 	$(BIN)/uv pip install --quiet --python $(FLOORS) --resolution lowest-direct \
 		--editable ".[corpus,onnx,train,web,zipformer]" $$(grep -E '^($(FLOOR_TOOLS))==' constraints.txt)
 	@touch $@

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import transformers
-from huggingface_hub import constants, hf_api
+from huggingface_hub import close_session, constants, get_session, hf_api
 from support.corpora import write_real_ps4
 from support.disks import room_for
 from support.hub import DROP, TOKEN, Hub
@@ -140,6 +140,16 @@ def test_a_dropped_connection_is_made_again_or_named(hub, corpus, stage):
     assert len(load_dataset(REPO, split="train")) == 4
 
 
+def test_a_client_that_another_thread_closed_is_replaced(hub):
+    clients = [get_session()]
+    close_session()  # as the client does whenever it can't connect
+
+    def ask():
+        return (clients.pop() if clients else get_session()).post(f"{hub.url}/api/validate-yaml").status_code
+
+    assert failures.request(REPO, ask) == 200
+
+
 def test_a_commit_whose_answer_is_lost_is_not_sent_again(hub, corpus):
     hub.fail(DROP, "/commit/")
     assert "the Hub can't be reached" in message(publishing.push, corpus, REPO + "s")
@@ -215,7 +225,6 @@ def lose_the_hub(request, hub, unplug, monkeypatch):
 
     yield run
     ended.set()
-    downloads._silent_until.clear()
 
 
 @pytest.mark.parametrize("cached", [[], ["README.md"], ["a.onnx"]], ids=["nothing", "another file", "a part"])

@@ -377,7 +377,10 @@ def forget_clients():
     """Drop the client objects that remember an endpoint."""
     from huggingface_hub import HfFileSystem
 
+    from ps4_hf.io.hub import downloads
+
     HfFileSystem.clear_instance_cache()
+    downloads._silent_until.clear()
     if "transformers.utils.hub" in sys.modules:
         sys.modules["transformers.utils.hub"]._hf_api = None
 

@@ -85,8 +85,13 @@ class Repo:
         if must_ask and time.monotonic() > _silent_until.get(constants.ENDPOINT, 0):
             try:
                 current = self._ask(CACHED_ANSWER_SECONDS)
-            except (OSError, httpx.TransportError) as error:
-                logger.warning("%s: trying the cached copy, as the Hub %s.", self.name, _outcome(error))
+            except errors.HfHubHTTPError as error:
+                logger.warning(
+                    "%s: the Hub answered %d, so the cached copy is tried.", self.name, error.response.status_code
+                )
+            except httpx.TransportError:
+                _silent_until[constants.ENDPOINT] = time.monotonic() + SILENT_SECONDS
+                logger.warning("The Hub doesn't answer, so what is in the cache is used without looking for updates.")
             else:
                 return use(current)
         with suppress(OSError):
@@ -113,7 +118,6 @@ class Repo:
         try:
             info: Any = _in_background(ask).result(seconds)
         except TimeoutError as error:
-            _silent_until[constants.ENDPOINT] = time.monotonic() + SILENT_SECONDS
             raise httpx.ReadTimeout(f"no answer in {seconds:g} s; set HF_HUB_ETAG_TIMEOUT to wait longer") from error
         if info.sha != self._cached_commit():
             with suppress(OSError), atomic(self._reference) as reference:  # a read-only cache can still be read
@@ -133,10 +137,6 @@ def _in_background(call: Callable[[], T]) -> Future[T]:
 
     threading.Thread(target=run, daemon=True).start()
     return future
-
-
-def _outcome(error: Exception) -> str:
-    return f"answered {error.response.status_code}" if isinstance(error, errors.HfHubHTTPError) else "doesn't answer"
 
 
 @dataclass(frozen=True)
