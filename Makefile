@@ -12,12 +12,12 @@ PYTEST := -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist workstea
 FLOORS := .venv/floors
 FLOOR_TOOLS := hypothesis|librosa|markdown-it-py|playwright|pytest|pytest-xdist|tensorboard|TextGrid
 # The tests that lean on those libraries most.
-FLOOR_TESTS := tests/audio tests/cli tests/data tests/export tests/io tests/loading tests/model tests/teachers tests/web \
-	tests/corpus/test_corpus_sources.py tests/extraction/test_pipeline.py \
+FLOOR_TESTS := tests/audio tests/backends tests/cli tests/data tests/export tests/io tests/loading tests/model \
+	tests/teachers tests/web tests/corpus/test_corpus_sources.py tests/extraction/test_pipeline.py \
 	tests/evaluation/test_evaluation_models.py tests/evaluation/test_evaluation_rules.py \
 	tests/training/test_training.py tests/training/test_training_hub.py
 
-.PHONY: demo test test-floors lint
+.PHONY: demo test test-floors gpu lint
 
 demo: .venv/installed
 	$(BIN)/ps4 demo
@@ -28,10 +28,23 @@ test: .venv/installed-test
 test-floors: $(FLOORS)/installed
 	$(FLOORS)/bin/python $(PYTEST) $(FLOOR_TESTS)
 
+# It installs and downloads nothing, so a GPU image keeps its own PyTorch. BENCHMARKS holds flags for both benchmarks.
+GPU_PYTHON = PYTHONPATH=. HF_HUB_OFFLINE=1 $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+gpu:
+	@$(GPU_PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("PyTorch finds no CUDA device")'
+	status=0; \
+	$(GPU_PYTHON) -m pytest --quiet --tb=short tests/backends/test_cuda.py || status=1; \
+	$(GPU_PYTHON) benchmarks/extraction.py --device cuda --cases 3 16x9-12 16x12-12 600 200x5-20 \
+		--batch-sizes 0 4 --baseline-seconds 300 $(BENCHMARKS) || status=1; \
+	$(GPU_PYTHON) benchmarks/training.py --whisper large-v3 --batch-size 4 --seconds 5 30 --steps 6 \
+		$(BENCHMARKS) || status=1; \
+	exit $$status
+
 lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # Without Debian's python3-venv, a failed attempt leaves a python but no pip.
 $(BIN)/pip:

@@ -107,7 +107,7 @@ def pip(words, *_):
 
 def make(words, *_):
     """Never run."""
-    targets = re.findall(r"(?m)^(\w+):", (ROOT / "Makefile").read_text())
+    targets = re.findall(r"(?m)^([\w-]+):", (ROOT / "Makefile").read_text())
     assert all(word in targets or "=" in word for word in words), "no such target"
 
 
