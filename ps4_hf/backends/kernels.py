@@ -78,7 +78,9 @@ class Int8Lstm(PreparedLstm):
 
 
 def _session(weights: list[Tensor]) -> Any:
-    onnx, runtime = require("onnx", "onnx"), require("onnxruntime", "onnx")
+    import onnx
+
+    runtime = require("onnxruntime", "onnx")
     size = weights[1].shape[1]
     *matrices, input_bias, hidden_bias = (
         weight.detach().unflatten(0, (4, size))[ONNX_GATES].flatten(0, 1) for weight in weights

@@ -89,6 +89,11 @@ def test_a_batchs_gradient_is_the_mean_of_its_rows_plain_gradients(arguments, ra
     rows = [every[0], every[1].within(30, 0.4), every[-1]]
     objective, model = Objective.load(args, ["en", "zh"], CPU, torch.float32), load_model(args)
     objective.rows_at_once = 2
+    # In float32, rounding alone switches some of the encoder's ReLUs, and the gradient jumps with them.
+    model.double()
+    objective.losses["ce"].double()
+    for encoder in objective.losses["sim"].double().encoders[:1]:
+        encoder.register_forward_pre_hook(lambda _, inputs: (inputs[0].double(), *inputs[1:]))
     trained = list(model.separator.parameters())
     ce, sim, vad = (objective.losses[name] for name in ("ce", "sim", "vad"))
     total = 0
@@ -105,7 +110,7 @@ def test_a_batchs_gradient_is_the_mean_of_its_rows_plain_gradients(arguments, ra
     for _ in range(2):
         tally = Tally()
         slopes = torch.autograd.grad(learner(Batch.read(rows, CPU), objective, tally), trained)
-        assert (torch.cat([slope.flatten() for slope in slopes]) - expected).norm() < 2e-3 * expected.norm()
+        assert (torch.cat([slope.flatten() for slope in slopes]) - expected).norm() < 1e-5 * expected.norm()
         assert tally.means(args.weights())["loss"] == pytest.approx(total.item() / 3, rel=1e-4)
     assert embedded.count(False) == 3 + 3 + 2  # each enrollment by both encoders, and each mixture
 
