@@ -109,7 +109,14 @@ def main():
             for index, (fast, peak, output) in enumerate(apart(measure, side, options)):
                 case = options.cases[index]
                 seconds = sum(len(mixture) for mixture, _ in clips_of(case, 0)) / SAMPLE_RATE
-                cells = [case, precision, batch_size or "auto", f"{fast:.2f} s", f"{seconds / fast:.1f}x", f"{peak:.2f}"]
+                cells = [
+                    case,
+                    precision,
+                    batch_size or "auto",
+                    f"{fast:.2f} s",
+                    f"{seconds / fast:.1f}x",
+                    f"{peak:.2f}",
+                ]
                 if plain:
                     slow, their_peak, expected = plain[index]
                     cells += [f"{slow:.2f} s", f"{their_peak:.2f}", f"{slow / fast:.2f}x"]

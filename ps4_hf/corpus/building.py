@@ -127,7 +127,10 @@ def build_corpus(
     stock.write_metadata(built, rows)
     placing.swap(work / "corpus" / name, corpus / name, work / "replaced")
     shutil.rmtree(work)
-    stock.write_card(Folder(corpus), rows)
+    whole = Folder(corpus)
+    described = stock.described_parts(whole, rows)
+    stock.write_metadata(whole, described)
+    stock.write_card(whole, described)
     return report
 
 

@@ -48,7 +48,7 @@ class Labeller:
             turns = [turn if turn.text or not turn.speaker else new for turn, new in zip(turns, heard, strict=True)]
             languages = transcript.languages
             credits.append(f"transcripts by {_public(models.whisper_model)} and {_public(models.model)}")
-        return turns, {"model_labelled": "; ".join(credits), "languages": languages}
+        return turns, {"model_labelled": ", ".join(credits), "languages": languages}
 
     def _transcript(self, transcriber: Transcriber, request: Request, channel: int | None) -> Transcript:
         extraction = next(extract_many(self.model, [request], Options(channel=channel)))

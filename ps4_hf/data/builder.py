@@ -19,7 +19,7 @@ from ..io.names import safe_name
 from . import layout
 from .feature import StreamInfo, Waveform
 from .layout import Part
-from .rows import SEGMENTS, TYPES
+from .rows import SEGMENTS, TYPES, with_same_columns
 from .screening import MAX_BAD_SHARE, left_out, screened_rows
 from .stores import Repository, Store, open_store, source_files
 
@@ -70,10 +70,10 @@ class RealPS4(datasets.ArrowBasedBuilder):
 
     def _split_generators(self, dl_manager: object) -> list[datasets.SplitGenerator]:
         shards: dict[str, list[pa.Table]] = {}
-        notes = []
-        for part in self.parts:
-            table, note = self._table(part)
-            notes.append(note)
+        tables, notes = zip(*map(self._table, self.parts), strict=True)
+        for part, table in zip(self.parts, with_same_columns(tables), strict=True):
+            if layout.MODEL_LABELLED in table.column_names:
+                self.info.features[layout.MODEL_LABELLED] = datasets.Value("string")
             size = -(-len(table) // SHARDS) if self.streaming else len(table)
             slices = [table.slice(first, size) for first in range(0, len(table), size)]
             shards.setdefault(part.split, []).extend(slices)
@@ -119,6 +119,7 @@ def load_dataset(
 
     A row has `mixture` and `enrollment` (each with `array`, `sampling_rate` and `path`), `segments` (when the target
     talks, in seconds from the mixture's start; `None` if unlabelled) and the 13 columns of the dataset's card.
+    If models labelled any of the rows, `model_labelled` says which labels and which models.
 
     Args:
         path: A folder, or a dataset on the Hub such as "TaurenMountain/REAL-PS4".

@@ -2,6 +2,7 @@
 
 import glob
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,10 +11,12 @@ from huggingface_hub import DatasetCard
 
 from . import layout
 from .rows import Rows
-from .statistics import measure, statistics_table
+from .statistics import inert, measure, statistics_table
 
 OPENING, CLOSING = "<!-- statistics -->", "<!-- end of statistics -->"
 STATISTICS = re.compile(f"{OPENING}.*?{CLOSING}", re.DOTALL)
+TAG = "model-labelled"
+NOTICE = re.compile(f"\n*<!-- {TAG} -->.*?<!-- end of {TAG} -->", re.DOTALL)
 TEMPLATE = f"""---
 task_categories:
 - audio-to-audio
@@ -41,7 +44,7 @@ rows[0]["mixture"]["array"], rows[0]["enrollment"]["array"], rows[0]["segments"]
 
 def is_template(card: str) -> bool:
     """Whether nobody has written anything into a card's text."""
-    texts = {STATISTICS.sub("", _parsed(text).text).strip() for text in (card, TEMPLATE)}
+    texts = {STATISTICS.sub("", NOTICE.sub("", _parsed(text).text)).strip() for text in (card, TEMPLATE)}
     return len(texts) == 1
 
 
@@ -58,7 +61,29 @@ def updated_card(card: str | None, parts: Sequence[Rows], license: str | None = 
         spoken = {language for rows in parts for language in measure(rows.table).languages}
         parsed.data["language"] = sorted(code for code in spoken if re.fullmatch("[a-z]{2,3}", code)) or None
         parsed.text = STATISTICS.sub(lambda _: f"{OPENING}\n\n{statistics_table(parts)}\n\n{CLOSING}", parsed.text)
+    _credit_models(parsed, parts)
     return parsed.content
+
+
+def _credit_models(card: DatasetCard, parts: Sequence[Rows]) -> None:
+    """Say which rows are model-labelled, in a tag and below the statistics or at the end of anyone's text."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for rows in parts:
+        if layout.MODEL_LABELLED in rows.table.column_names:
+            counts.update((rows.part.subset, how) for how in rows.table[layout.MODEL_LABELLED].to_pylist() if how)
+    if not counts and not NOTICE.search(card.text):
+        return
+    tags = card.data.get("tags") or []
+    others = [tag for tag in ([tags] if isinstance(tags, str) else tags) if tag != TAG]
+    card.data["tags"] = [*others, TAG] if counts else others
+    card.text = NOTICE.sub("", card.text)
+    if counts:
+        lines = [f"- {inert(subset)}, {count:,} rows: {inert(how)}" for (subset, how), count in sorted(counts.items())]
+        intro = f"These rows are **model-labelled**, and have the models' errors. `{layout.MODEL_LABELLED}` marks them."
+        notice = "\n\n".join([f"<!-- {TAG} -->", intro, "\n".join(lines), f"<!-- end of {TAG} -->"])
+        statistics = STATISTICS.search(card.text)
+        place = statistics.end() if statistics else len(card.text.rstrip())
+        card.text = f"{card.text[:place]}\n\n{notice}{card.text[place:]}"
 
 
 def _parsed(card: str) -> DatasetCard:

@@ -33,6 +33,7 @@ COLUMNS: dict[str, type] = {
     "mixture_duration": float,
     "ground_truth_transcript": str,
 }
+MODEL_LABELLED = "model_labelled"  # a further column where models made labels: which, and by which models
 COLUMN_ALIASES = {"transcript": "ground_truth_transcript"}
 # Each audio column of a loaded row: the column that holds its id, and its folder.
 AUDIO = {"mixture": ("mixture_utterance", MIXTURES), "enrollment": ("enrolment_speakers_utterance", ENROLLMENTS)}

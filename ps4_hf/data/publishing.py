@@ -10,7 +10,7 @@ from ..io.tables import read_text
 from . import layout
 from .card import is_template, updated_card
 from .rows import Rows, audio_files, read_rows
-from .stock import metadata_file, publishable, write_card, write_metadata
+from .stock import metadata_files, publishable, write_card, write_metadata
 from .stores import Repository, Store, open_folder, source_files
 
 FILES_PER_COMMIT = 500  # larger commits time out, and many small ones meet the Hub's limit on commits
@@ -73,6 +73,7 @@ def push(
         message = f"Add audio files {first + 1} to {first + len(batch)} of {len(audio)}"
         hub.commit(repo, batch, message)
     files: dict[str, Path | bytes] = {**{path: local.root / path for path in tables}, layout.CARD: card.encode()}
+    files.update(metadata_files(parts + kept))
     stale = sorted(old - {*audio, *tables}) if overwrite else []
     return str(hub.commit(repo, files, f"Add {', '.join(sorted(subsets))}", stale).repo_url)
 
@@ -92,7 +93,7 @@ def propose(
     if folder is not None and (changed := _differing(local := open_folder(folder), remote, local.parts)):
         raise ValueError(f"{local.describe(changed[0])}: {repo_id} lacks this file or has another version of it")
     parts: Sequence[Rows] = publishable(remote)
-    files = {rows.part.metadata: metadata_file(rows) for rows in parts}
+    files = metadata_files(parts)
     files[layout.CARD] = updated_card(_card(remote), parts, license).encode()
     remote.fetch(filter(remote.has, files))
     if all(remote.has(path) and (remote.root / path).read_bytes() == data for path, data in files.items()):

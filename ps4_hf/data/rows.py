@@ -1,6 +1,7 @@
 """A part's table and labels as typed rows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -19,7 +20,7 @@ NO_NUMBER = ("", "nan", "na", "n/a", "none", "null")
 @dataclass(frozen=True)
 class Rows:
     part: Part
-    table: pa.Table  # `segments` and the 13 columns
+    table: pa.Table  # `segments` and the 13 columns, and perhaps `model_labelled`
     lines: list[int]  # of each row in the CSV file
     absent_columns: list[str]
     faults: dict[int, Exception]  # by a row's index: why it can't be used
@@ -71,7 +72,20 @@ def read_rows(store: Store, part: Part, report: labels.Report = refuse) -> Rows:
             report(problem)
             faults[index] = ValueError(problem)
         columns[name] = pa.array(values, TYPES[kind])
+    if layout.MODEL_LABELLED in table.columns:
+        columns[layout.MODEL_LABELLED] = pa.array(table.column(layout.MODEL_LABELLED), pa.string())
     return Rows(part, pa.table(columns), table.lines, absent, faults)
+
+
+def with_same_columns(tables: Sequence[pa.Table]) -> list[pa.Table]:
+    """Parts that load together need them. If any is model-labelled, the others get that column too, empty."""
+    name = layout.MODEL_LABELLED
+    if not any(name in table.column_names for table in tables):
+        return list(tables)
+    return [
+        table if name in table.column_names else table.append_column(name, pa.repeat("", len(table)))
+        for table in tables
+    ]
 
 
 def _numbers(table: Table, name: str, cells: list[str]) -> tuple[list[float | None], dict[int, str]]:

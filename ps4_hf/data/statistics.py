@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from .rows import Rows
+from .rows import Rows, with_same_columns
 
 HEADER = ("Subset", "Split", "Language", "Mixtures", "Enrollments", "Rows", "Hours", "Mean length (s)", "Mean overlap")
 
@@ -42,13 +42,13 @@ def statistics_table(parts: Sequence[Rows]) -> str:
     """A Markdown table, aligned so that it also reads well in a terminal."""
     named = [(rows.part.subset, rows.part.split, rows.table) for rows in parts]
     if len(parts) > 1:
-        named.append(("Total", "", pa.concat_tables(rows.table for rows in parts)))
+        named.append(("Total", "", pa.concat_tables(with_same_columns([rows.table for rows in parts]))))
     lines = [list(HEADER)]
     for subset, split, table in named:
         s = measure(table)
         counts = [f"{count:,}" for count in (s.mixtures, s.enrollments, s.rows)]
         means = [f"{s.hours:.2f}", f"{s.mean_seconds:.1f}", f"{s.mean_overlap:.2f}"]
-        lines.append([_inert(subset), split, ", ".join(map(_inert, s.languages)), *counts, *means])
+        lines.append([inert(subset), split, ", ".join(map(inert, s.languages)), *counts, *means])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * (width - 1) + "-:"[index > 2] for index, width in enumerate(widths)])
     padded = (
@@ -58,6 +58,6 @@ def statistics_table(parts: Sequence[Rows]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in padded)
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """Users' text, as Markdown that shows it and does nothing else."""
-    return "".join(mark if mark.isalnum() or mark in "-_. " else f"&#{ord(mark)};" for mark in text)
+    return "".join(mark if mark.isalnum() or mark in "-_. /," else f"&#{ord(mark)};" for mark in text)

@@ -10,7 +10,7 @@ from ..io.files import atomic
 from ..io.tables import read_text, write_text
 from . import layout
 from .card import updated_card
-from .rows import Rows, read_complete, read_rows
+from .rows import Rows, read_complete, read_rows, with_same_columns
 from .stores import Folder, Store, open_folder
 
 
@@ -20,10 +20,14 @@ def metadata_table(rows: Rows) -> pa.Table:
     return pa.table(files | {name: rows.table[name] for name in rows.table.column_names})
 
 
-def metadata_file(rows: Rows) -> bytes:
-    file = pa.BufferOutputStream()
-    pq.write_table(metadata_table(rows), file)
-    return file.getvalue().to_pybytes()
+def metadata_files(parts: Sequence[Rows]) -> dict[str, bytes]:
+    """Those of all the parts of a corpus, by path. `datasets` refuses files whose columns differ."""
+    files = {}
+    for rows, table in zip(parts, with_same_columns(list(map(metadata_table, parts))), strict=True):
+        file = pa.BufferOutputStream()
+        pq.write_table(table, file)
+        files[rows.part.metadata] = file.getvalue().to_pybytes()
+    return files
 
 
 def sharing_audio(parts: Sequence[layout.Part]) -> list[layout.Part]:
@@ -51,14 +55,18 @@ def write_stock_files(folder: str | os.PathLike[str], license: str | None = None
 
 
 def write_metadata(store: Folder, parts: Sequence[Rows]) -> None:
-    for rows in parts:
-        with atomic(store.root / rows.part.metadata) as partial:
-            partial.write_bytes(metadata_file(rows))
+    for path, content in metadata_files(parts).items():
+        if not store.has(path) or (store.root / path).read_bytes() != content:
+            with atomic(store.root / path) as partial:
+                partial.write_bytes(content)
 
 
-def write_card(store: Folder, known: Sequence[Rows], license: str | None = None) -> None:
-    """Describe every part that has metadata. Those that are `known` aren't read again."""
+def described_parts(store: Folder, known: Sequence[Rows]) -> list[Rows]:
+    """Every part that has metadata. Those that are `known` aren't read again."""
     read = {rows.part: rows for rows in known}
-    described = [read.get(part) or read_rows(store, part) for part in store.parts if store.has(part.metadata)]
+    return [read.get(part) or read_rows(store, part) for part in store.parts if store.has(part.metadata)]
+
+
+def write_card(store: Folder, parts: Sequence[Rows], license: str | None = None) -> None:
     card = read_text(store.root / layout.CARD) if store.has(layout.CARD) else None
-    write_text(store.root / layout.CARD, updated_card(card, described, license))
+    write_text(store.root / layout.CARD, updated_card(card, parts, license))

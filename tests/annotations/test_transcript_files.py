@@ -47,7 +47,7 @@ def test_subtitles_break_at_clauses_and_stay_long_enough(tmp_path):
     write_transcript(tmp_path / "a.srt", [said(1, "Ann", LONG), said(10, "Bob", "Oh good", pace=0.1)])
     assert cues(tmp_path / "a.srt") == [
         ["Ann: I measured the", "kitchen again this morning,"],
-        ["Ann: and the new table will only", "just fit through the door."],
+        ["Ann: and the new table will", "only just fit through the door."],
         ["Bob: Oh good"],
     ]
     assert [turn.span for turn in read_annotation(tmp_path / "a.srt")] == [(1, 3.1), (3.1, 6.4), (10, 11)]
