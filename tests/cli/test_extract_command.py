@@ -250,7 +250,7 @@ def test_everyone_with_text_and_times(run, tmp_path):
     code, _, errors = run("extract", "talk.flac", "--rttm", "talk.csv", *extras, "-o", "out")
     assert code == 0 and "never alone hardly talks alone, so their turns are kept as recorded" in errors[0]
     written = listing(tmp_path / "out")
-    assert len(written) == 15
+    assert len(written) == 18
     assert written[:5] == [f"talk.john.{suffix}" for suffix in ("rest.wav", "rttm", "srt", "txt", "wav")]
     assert soundfile.info("out/talk.john.wav").frames == soundfile.info("talk.flac").frames
     turns = read_annotation("out/talk.john.rttm")

@@ -13,7 +13,7 @@ from ..recording import Recording
 from ..spans import FRAME, frames_of, gathered, scattered, widened
 
 PASSAGE = 30 * SAMPLE_RATE  # samples that Whisper hears at once
-GAP = SAMPLE_RATE // 2  # samples of silence between two pieces
+GAP = SAMPLE_RATE  # samples of silence between two pieces
 MARGIN = 0.2  # seconds around the speech
 QUIET_FRAMES = 5  # a cut goes into the middle of so many
 

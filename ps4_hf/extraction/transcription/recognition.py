@@ -16,7 +16,7 @@ from ...backends.precision import resolve_precision
 from ...teachers.recognizers import WhisperRecognizer, load_recognizer
 from .alignment import Attention
 
-LEVEL, LEVEL_QUANTILE = 0.1, 0.95  # this share of a clip's samples is brought below that level, whatever its peaks
+LEVEL, LEVEL_QUANTILE = 0.1, 0.95  # this share of a clip's samples is brought below that level
 LOOP_TOKENS = 16  # a repetition is a loop when it has gone on for this long, and for two rounds
 UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA")
 
@@ -46,10 +46,7 @@ class Recognition:
     @torch.inference_mode()
     def encode(self, clips: Sequence[Samples]) -> Tensor:
         """[clips, frames, features]"""
-        levelled = [
-            LEVEL * clip / np.quantile(np.abs(clip[clip != 0]), LEVEL_QUANTILE) if clip.any() else clip
-            for clip in clips
-        ]
+        levelled = list(map(_levelled, clips))
         mels = self.processor.feature_extractor(levelled, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_features
         return self.model.get_encoder()(mels.to(self.model.device, self.model.dtype))[0]
 
@@ -135,6 +132,12 @@ class Recognition:
             if text and not text.endswith("\N{REPLACEMENT CHARACTER}"):
                 yield text, first, last
                 first = last
+
+
+def _levelled(clip: Samples) -> Samples:
+    """At one level, whatever its peaks. Those are clipped, as Whisper hears nothing far below its loudest sound."""
+    level = np.quantile(np.abs(clip[clip != 0]), LEVEL_QUANTILE) if clip.any() else LEVEL
+    return (LEVEL / level * clip).clip(-1, 1)
 
 
 def looped(tokens: list[int]) -> int:

@@ -1,7 +1,7 @@
 """From tracks to a conversation: each speaker's language, words and sentences."""
 
 import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -22,9 +22,9 @@ from .recognition import Recognition, Word
 
 TRANSCRIBING = "Transcribing"
 CPU_BATCH, GPU_BATCH = 4, 16  # passages
-MEETING_SECONDS = 10.0  # the meeting's language counts as this much of each speaker's own speech
+MEETING_SECONDS = 20.0  # the meeting's language counts as this much of each speaker's own speech
 SHORTEST_RETRY = 8.0  # seconds; a longer passage that Whisper doesn't finish is tried again in halves
-LONGEST_PAUSE, LONGEST_TURN = 1.0, 20.0  # seconds
+SHORTEST_WORD, LONGEST_PAUSE, LONGEST_TURN = 0.05, 1.0, 20.0  # seconds
 SENTENCE_END = re.compile(r"(?:(?<!\b[A-Z])(?<!\b[DMS][rst])(?<!\bMrs)\.|[?!。？！])\W*$")
 
 
@@ -178,10 +178,8 @@ def is_believable(words: Sequence[Word], seconds: float) -> bool:
 
 
 def _nearest(word: Word, spans: Sequence[Span]) -> int:
-    """The span that holds most of a word, or else the closest."""
-    first = max(0, bisect_left(spans, word.start, key=lambda span: span[1]) - 1)
-    last = min(len(spans), bisect_right(spans, word.end, key=lambda span: span[0]) + 1)
-    return max(range(first, last), key=lambda at: min(word.end, spans[at][1]) - max(word.start, spans[at][0]))
+    """The last span to begin before a word's end. Its start says little, as it may take up the pause before it."""
+    return max(0, bisect_left(spans, word.end - SHORTEST_WORD, key=lambda span: span[0]) - 1)
 
 
 def _inside(word: Word, spans: Sequence[Span]) -> Word:
