@@ -3,7 +3,7 @@
     python benchmarks/speakers.py DATA --campplus campplus_cn_en_common.pt --save meetings/
     python benchmarks/transcripts.py DATA meetings/ --verifier campplus_cn_en_common.pt
 
-DATA holds `meetings/ami/`. It needs meeteval and the `evaluate` extra. With `--cache`, a rerun computes only what is new.
+DATA holds `meetings/ami/`. It needs meeteval and the `evaluate` extra. With `--cache`, a rerun computes only the new.
 """
 
 import argparse
@@ -44,7 +44,7 @@ def ami_cases(data):
 
 
 def simulated_cases(folder, count, seconds):
-    """The start of each meeting, up to a pause. The readers' words aren't timed, so they are spread by their letters."""
+    """The start of each meeting, up to a pause. Its words aren't timed, so they are spread by their letters."""
     for path in audio.find(folder)[:count]:
         turns = read_annotation(path.with_suffix(".csv"))
         end = min(end for _, end in timeline.merge(turn.span for turn in turns) if end >= seconds)

@@ -20,7 +20,7 @@ from ps4_hf.extraction.tracks import Track
 from ps4_hf.extraction.transcription import Transcriber, Voice
 from ps4_hf.extraction.transcription.alignment import first_frames
 from ps4_hf.extraction.transcription.passages import passages
-from ps4_hf.extraction.transcription.recognition import looped
+from ps4_hf.extraction.transcription.recognition import Text, looped
 
 JOHN = "I measured the kitchen again this morning, and the new table will only just fit through the door."
 
@@ -118,7 +118,7 @@ def test_each_speaker_has_one_language(transcribe, monkeypatch):
     monkeypatch.setattr(transcribe, "batch_size", 1)
     monkeypatch.setattr(transcribe.whisper, "encode", lambda clips: clips)
     monkeypatch.setattr(transcribe.whisper, "languages", lambda _: [{next(sounds): 1.0}])
-    monkeypatch.setattr(transcribe.whisper, "tokens", lambda _, codes, __: written.extend(codes) or [([], True)])
+    monkeypatch.setattr(transcribe.whisper, "texts", lambda _, codes, __: written.extend(codes) or [Text([], 30.0)])
     noise = np.random.default_rng(0).standard_normal(100 * RATE, np.float32)
     speech = {
         "Di": [(0, 1)],

@@ -68,6 +68,15 @@ class Passage:
         ends = np.cumsum(lengths + GAP) - GAP
         return list(zip(((ends - lengths) / SAMPLE_RATE).tolist(), (ends / SAMPLE_RATE).tolist(), strict=True))
 
+    def after(self, seconds: float) -> "Passage":
+        """What follows a time in `samples`."""
+        pieces = []
+        for piece, (start, end) in zip(self.pieces, self.places(), strict=True):
+            if end - seconds > 2 * MARGIN:
+                skipped = round(max(0.0, seconds - start) * SAMPLE_RATE)
+                pieces.append(Piece(piece.start + skipped, piece.samples[skipped:]))
+        return Passage(self.speaker, pieces)
+
     def halves(self) -> list["Passage"]:
         pieces, length = self.pieces, len(self.pieces[0].samples)
         if len(pieces) == 1:

@@ -1,20 +1,21 @@
 """Whisper on a batch of clips: their languages, and their words with times."""
 
+import math
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import GenerationMixin, StoppingCriteriaList
+from transformers import GenerationMixin, LogitsProcessorList, StoppingCriteriaList, WhisperTimeStampLogitsProcessor
 from transformers.modeling_outputs import BaseModelOutput
 
 from ...audio import SAMPLE_RATE, Samples
 from ...backends.precision import resolve_precision
 from ...teachers.recognizers import WhisperRecognizer, load_recognizer
-from .alignment import Attention
+from .alignment import FRAME_SECONDS, Attention
 
 LEVEL, LEVEL_QUANTILE = 0.1, 0.95  # this share of a clip's samples is brought below that level
 LOOP_TOKENS = 16  # a repetition is a loop when it has gone on for this long, and for two rounds
@@ -27,6 +28,11 @@ class Word:
     end: float
     text: str  # with the space before it, in languages that have one
     log_probability: float  # the mean over its tokens
+
+
+class Text(NamedTuple):
+    tokens: list[int]  # of a loop, one round
+    end: float | None  # the second up to which Whisper wrote; None if it looped, ran out of tokens or wrote nothing
 
 
 class Recognition:
@@ -58,16 +64,15 @@ class Recognition:
         return [dict(zip(self.language_ids, row, strict=True)) for row in rows.tolist()]
 
     @torch.inference_mode()
-    def tokens(
-        self, encoded: Tensor, languages: Sequence[str], on_step: Callable[[], object]
-    ) -> list[tuple[list[int], bool]]:
-        """Each clip's text, and whether Whisper came to its end. Of a loop, one round is kept."""
+    def texts(self, encoded: Tensor, languages: Sequence[str], on_step: Callable[[], object]) -> list[Text]:
+        """Each clip's text. It is written with timestamps, without which Whisper skips more speech."""
+        config = self.model.generation_config
         prompts = [self._prompt(language) for language in languages]
-        first, end = len(prompts[0]), self.processor.tokenizer.eos_token_id
+        first = len(prompts[0])
 
         def is_looping(tokens: Tensor, scores: object, **_: Any) -> Tensor:
             on_step()
-            return torch.tensor([looped(row[first:]) > 0 for row in tokens.tolist()], device=tokens.device)
+            return torch.tensor([looped(self._spoken(row)) > 0 for row in tokens.tolist()], device=tokens.device)
 
         # Whisper's own `generate` would add a loop over windows and guess what is known here.
         rows = GenerationMixin.generate(
@@ -75,25 +80,30 @@ class Recognition:
             encoder_outputs=BaseModelOutput(encoded),
             decoder_input_ids=torch.tensor(prompts, device=encoded.device),
             attention_mask=encoded.new_ones(encoded.shape[:2], dtype=torch.long),
+            logits_processor=LogitsProcessorList([WhisperTimeStampLogitsProcessor(config, first)]),
             stopping_criteria=StoppingCriteriaList([is_looping]),
             do_sample=False,
             num_beams=1,
         )
-        results = []
-        for row in rows[:, first:].tolist():
-            said = row[: row.index(end)] if end in row else row
-            repeated = looped(said)
-            results.append(
-                ([token for token in said[: len(said) - repeated] if token < end], end in row and not repeated)
-            )
-        return results
+        return [self._text(row) for row in rows[:, first:].tolist()]
+
+    def _text(self, row: list[int]) -> Text:
+        config, spoken = self.model.generation_config, self._spoken(row)
+        if config.eos_token_id not in row or looped(spoken) or not spoken:
+            return Text(spoken[: len(spoken) - looped(spoken)], None)
+        stamp = row[row.index(config.eos_token_id) - 1] - config.no_timestamps_token_id - 1
+        return Text(spoken, stamp * FRAME_SECONDS if stamp > 0 else math.inf)
+
+    def _spoken(self, row: list[int]) -> list[int]:
+        end = self.model.generation_config.eos_token_id  # the first of the special tokens
+        return [token for token in row if token < end]
 
     @torch.inference_mode()
     def words(self, encoded: Tensor, tokens: list[int], language: str, seconds: float) -> list[Word]:
         """One clip's tokens as words with times. Punctuation joins a word, but takes up the pause after it."""
         if not tokens:
             return []
-        prompt = self._prompt(language)
+        prompt = [*self._prompt(language), self.model.generation_config.no_timestamps_token_id]
         row = torch.tensor([prompt + tokens], device=encoded.device)
         with self.attention.recorded():
             logits = self._logits(row, encoded[None])[0, len(prompt) - 1 : -1]
@@ -107,7 +117,7 @@ class Recognition:
     def _prompt(self, language: str) -> list[int]:
         config = self.model.generation_config
         task = [self.language_ids[language], config.task_to_id["transcribe"]] if self.language_ids else []
-        return [config.decoder_start_token_id, *task, config.no_timestamps_token_id]
+        return [config.decoder_start_token_id, *task]
 
     def _logits(self, tokens: Tensor, encoded: Tensor) -> Tensor:
         return self.model(encoder_outputs=(encoded,), decoder_input_ids=tokens, use_cache=False).logits.float()

@@ -1,31 +1,29 @@
-"""From tracks to a conversation: each speaker's language, words and sentences."""
+"""From tracks to a conversation: everyone's passages in batches, each speaker's in one language."""
 
-import re
-from bisect import bisect_left
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import dataclass
+from itertools import chain, islice
 
-import numpy as np
 import torch
 
 from ...annotations import timeline
 from ...annotations.timeline import Span, Turn
-from ...audio import SAMPLE_RATE, Source
+from ...audio import Source
 from ..options import Options
 from ..recording import Recording
 from ..targets import Progress, Request
 from ..tracks import Extraction, Track
-from .passages import Passage, Voice, passages
+from .passages import MARGIN, Passage, Voice, passages
 from .recognition import Recognition, Word
+from .words import inside, placed, sentences, without_leaks
 
 TRANSCRIBING = "Transcribing"
 CPU_BATCH, GPU_BATCH = 4, 16  # passages
 MEETING_SECONDS = 20.0  # the meeting's language counts as this much of each speaker's own speech
 SHORTEST_RETRY = 8.0  # seconds; a longer passage that Whisper doesn't finish is tried again in halves
-SHORTEST_WORD, LONGEST_PAUSE, LONGEST_TURN = 0.05, 1.0, 20.0  # seconds
-SENTENCE_END = re.compile(r"(?:(?<!\b[A-Z])(?<!\b[DMS][rst])(?<!\bMrs)\.|[?!。？！])\W*$")
+SHORTEST_REST = 1.5  # seconds; if Whisper stops earlier than this before a passage's end, it goes on from there
 
 
 @dataclass(frozen=True)
@@ -128,16 +126,17 @@ class Transcriber:
         for batch in self._batches(everyones(sorted(voices, key=lambda name: -timeline.length(speech[name])))):
             hear(batch, detect=not self.language)
             done += sum(passage.seconds for passage in batch)
-        final = {name: languages.of(name) for name in {name for name, _ in heard}}
+        final = {name: languages.of(name) for name in dict.fromkeys(name for name, _ in heard)}
         wrong = {key for key, (code, _) in heard.items() if code != final[key[0]]}
         again = everyones(sorted({name for name, _ in wrong}))
         for batch in self._batches(passage for passage in again if passage.key in wrong):
             hear(batch, detect=False)
 
-        words = defaultdict(list)
+        words: dict[str, list[Word]] = defaultdict(list)
         for (name, _), (_, own) in heard.items():
-            words[name] += [_inside(word, speech[name]) for word in own]
-        return Transcript(sorted(turn for name, own in words.items() for turn in _sentences(own, name)), final)
+            words[name] += [inside(word, speech[name]) for word in own]
+        turns = [turn for name, own in without_leaks(words).items() for turn in sentences(own, name)]
+        return Transcript(sorted(turns, key=lambda turn: turn.start), final)
 
     def _batches(self, items: Iterator[Passage]) -> Iterator[list[Passage]]:
         return iter(lambda: list(islice(items, self.batch_size)), [])
@@ -145,62 +144,17 @@ class Transcriber:
     def _words(
         self, batch: list[Passage], encoded: torch.Tensor, codes: list[str], report: Callable[[], None]
     ) -> Iterator[list[Word]]:
-        """Each passage's words, at their times in the recording."""
-        texts = self.whisper.tokens(encoded, codes, report)
-        for passage, own, code, (tokens, is_finished) in zip(batch, encoded, codes, texts, strict=True):
-            if is_finished or passage.seconds <= SHORTEST_RETRY:
-                yield _placed(self.whisper.words(own, tokens, code, passage.places()[-1][1]), passage)
+        """Each passage's words, at their times in the recording. What Whisper leaves undone, it hears again."""
+        texts = self.whisper.texts(encoded, codes, report)
+        for passage, own, code, text in zip(batch, encoded, codes, texts, strict=True):
+            if text.end is None and passage.seconds > SHORTEST_RETRY:
+                words, left = [], passage.halves()
             else:
-                halves = passage.halves()
-                retried = self._words(
-                    halves, self.whisper.encode([half.samples() for half in halves]), [code] * 2, report
-                )
-                yield [word for words in retried for word in words]
-
-
-def _placed(words: list[Word], passage: Passage) -> list[Word]:
-    """Words moved from a passage's times to the recording's, without those that Whisper made up."""
-    places, held = passage.places(), defaultdict(list)
-    for word in words:
-        held[_nearest(word, places)].append(word)
-    placed = []
-    for index, own in held.items():
-        piece = passage.pieces[index]
-        shift = piece.span[0] - places[index][0]
-        if is_believable(own, len(piece.samples) / SAMPLE_RATE):
-            moved = (replace(word, start=word.start + shift, end=word.end + shift) for word in own)
-            placed += [_inside(word, [piece.span]) for word in moved]
-    return placed
-
-
-def is_believable(words: Sequence[Word], seconds: float) -> bool:
-    return bool(np.isfinite(seconds))
-
-
-def _nearest(word: Word, spans: Sequence[Span]) -> int:
-    """The last span to begin before a word's end. Its start says little, as it may take up the pause before it."""
-    return max(0, bisect_left(spans, word.end - SHORTEST_WORD, key=lambda span: span[0]) - 1)
-
-
-def _inside(word: Word, spans: Sequence[Span]) -> Word:
-    start, end = np.clip([word.start, word.end], *spans[_nearest(word, spans)]).round(3).tolist()
-    return replace(word, start=start, end=end)
-
-
-def _sentences(words: Sequence[Word], speaker: str) -> Iterator[Turn]:
-    """A turn for each sentence, so that what two people say at once isn't shuffled word by word."""
-    groups: list[list[Word]] = []
-    for word in words:
-        if not groups or _ends(groups[-1], word):
-            groups.append([])
-        groups[-1].append(word)
-    for group in groups:
-        text = " ".join("".join(word.text for word in group).split())
-        timed = tuple(Turn(word.start, word.end, speaker, word.text.strip()) for word in group)
-        if any(letter.isalnum() for letter in text):
-            yield Turn(group[0].start, group[-1].end, speaker, text, words=timed)
-
-
-def _ends(sentence: list[Word], following: Word) -> bool:
-    pause, length = following.start - sentence[-1].end, following.end - sentence[0].start
-    return pause > LONGEST_PAUSE or length > LONGEST_TURN or bool(SENTENCE_END.search(sentence[-1].text))
+                rest = passage.after(text.end or math.inf)
+                left = [rest] if SHORTEST_REST < rest.seconds < passage.seconds - MARGIN else []
+                end = text.end if left and text.end else passage.places()[-1][1]
+                words = placed(self.whisper.words(own, text.tokens, code, end), passage)
+            if left:
+                again = self.whisper.encode([one.samples() for one in left])
+                words += chain.from_iterable(self._words(left, again, [code] * len(left), report))
+            yield words
