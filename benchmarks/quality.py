@@ -1,6 +1,6 @@
 """How well a model separates unseen speakers, and how well it stays silent for strangers.
 
-    python benchmarks/quality.py SPEECH_FOLDER [--model mini] [--verifier ID] [--rooms DIR] [--meetings DIR]
+    python benchmarks/quality.py SPEECH_FOLDER [--model mini] [--verifier ID] [--rooms DIR]
 
 The folder's index needs `split` (the `test` speakers are used) and `gender`. Every enrollment is another utterance.
 """
@@ -15,11 +15,8 @@ import torch
 from scipy.signal import fftconvolve
 
 from ps4_hf import PS4Extractor, audio
-from ps4_hf.annotations import read_annotation, timeline
 from ps4_hf.cli.errors import quiet_transformers
 from ps4_hf.data.speech import find_speech
-from ps4_hf.extraction import silence
-from ps4_hf.extraction.enrollment import solo_spans
 from ps4_hf.io.tables import read_table
 from ps4_hf.model.measures import si_sdr
 from ps4_hf.teachers.speaker import SpeakerEncoder
@@ -86,34 +83,6 @@ def muting(model, clips, rooms, cases, options):
         print(f" (without muting: {down[1]:.0%} and {kept[1]:.0%})")
 
 
-def meetings(model, folder, options):
-    """Everyone with a solo stretch of 2 s or more is enrolled by it, and the RTTM is used only for scoring."""
-    cases, drops, rate = 0, {}, audio.SAMPLE_RATE / silence.FRAME
-    for path in audio.find(folder):
-        turns, heard = read_annotation(path.with_suffix(".rttm")), silence.levels(audio.read(path))
-        sounding = heard > silence.noise_ceiling(heard, silence.loud_level(heard))
-        for speaker, own in timeline.activity(turns).items():
-            start, end = max(solo_spans(turns, speaker, None), key=lambda span: span[1] - span[0], default=(0, 0))
-            if end - start < 2:
-                continue
-            enrolled, cases = (start, min(end, start + 5)), cases + 1
-            drop = heard - silence.levels(model.extract(path, enrolled, **options))
-            others = [turn.span for turn in turns if turn.speaker != speaker]
-            kinds = {
-                "the target alone": timeline.subtract(own, [enrolled, *others]),
-                "the target in overlap": timeline.subtract(own, timeline.subtract(own, others)),
-                "only others": timeline.subtract(others, own),
-            }
-            for name, spans in kinds.items():
-                drops.setdefault(name, []).extend(drop[sounding & timeline.to_frames(spans, len(drop), rate)])
-    for name, own in drops.items():
-        print(
-            f"{cases} speakers in meetings, {name}: {np.mean(np.array(own) >= 20):.0%} of {len(own) / rate:.0f} s",
-            end="",
-        )
-        print(f" is 20 dB down; median {np.median(own):.1f} dB")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("speech", type=Path)
@@ -122,7 +91,6 @@ def main():
     parser.add_argument("--muting", type=int, default=100)
     parser.add_argument("--verifier")
     parser.add_argument("--rooms", type=Path, help="impulse responses, to try a target whose enrollment is dry")
-    parser.add_argument("--meetings", type=Path, help="real recordings, each beside its RTTM")
     args = parser.parse_args()
     model, clips = load(args.model), held_out_clips(args.speech)
     options = {"verifier": args.verifier and SpeakerEncoder.from_pretrained(args.verifier)}
@@ -131,8 +99,6 @@ def main():
         separation(model, clips, genders, args.pairs, options)
     if args.muting:
         muting(model, clips, args.rooms and audio.find(args.rooms), args.muting, options)
-    if args.meetings:
-        meetings(model, args.meetings, options)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,9 @@
 Both come from STFT magnitudes: a model trained by the proxy losses need not keep the mixture's phase.
 """
 
+import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -20,7 +22,8 @@ N_FFT, HOP = 512, 256
 PEAK = 0.99
 TRUSTED_RATIO = 2.0  # a window may need this much more than the usual gain, and still be the voice
 RESIDUE_RATIO = 0.1  # of the mixture's magnitudes, where the output is strongest: below it, the network removed a voice
-RESIDUE_FRAMES = 15  # over which that is judged: a quarter of a second
+LOST_RATIO, PIECE_SECONDS = 0.3, 0.5  # the same for a person who talks alone, and the pieces in which that is judged
+RESIDUE_FRAMES = 15  # over which residue is judged: a quarter of a second
 
 
 def matching_gain(output: Samples, mixture: Samples) -> float:
@@ -70,13 +73,34 @@ class Comparison:
     def __init__(self, voice: Samples, mixture: Samples) -> None:
         self.peak = float(np.abs(mixture).max()) or 1.0
         self.voice, self.mixture = np.sqrt(_energies(voice / self.peak)), np.sqrt(_energies(mixture / self.peak))
+        # For each frame: the output's energy, and that times the share of the mixture that its bins let through.
+        energies = np.square(self.voice)
+        self.energy = energies.sum(1, dtype=np.float64)
+        self.passed = (energies * (self.voice / (self.mixture + 1e-12)).clip(max=1)).sum(1, dtype=np.float64)
 
     def kept(self) -> list[Span]:
         """Where the output is something that the network let through, and not the residue of what it removed."""
-        weights = np.square(self.voice)
-        passed = (weights * (self.voice / (self.mixture + 1e-12)).clip(max=1)).sum(1, dtype=np.float64)
-        margin = uniform_filter1d(passed - RESIDUE_RATIO * weights.sum(1, dtype=np.float64), RESIDUE_FRAMES)
-        return spans_of((margin > 0) & weights.any(1), HOP)
+        margin = uniform_filter1d(self.passed - RESIDUE_RATIO * self.energy, RESIDUE_FRAMES)
+        return spans_of((margin > 0) & (self.energy > 0), HOP)
+
+    def lost(self, spans: list[Span]) -> list[Span]:
+        """The pieces of a person's turns in which the network turned down everything, even what it kept most of.
+
+        Pauses are left out: a model is right to remove their noise.
+        """
+        if not spans:
+            return []
+        heard = np.square(self.mixture).sum(1)
+        usual = np.median(heard[timeline.to_frames(spans, len(heard), SAMPLE_RATE / HOP)].tolist() or [0.0])
+        lost = []
+        for start, end in spans:
+            edges = np.linspace(start, end, math.ceil((end - start) / PIECE_SECONDS) + 1).tolist()
+            for piece in pairwise(edges):
+                frames = slice(*(round(time * SAMPLE_RATE / HOP) for time in piece))
+                is_removed = self.passed[frames].sum() < LOST_RATIO * self.energy[frames].sum()
+                if is_removed and heard[frames].max() > usual:
+                    lost.append(piece)
+        return timeline.merge(lost)
 
     def change(self, spans: list[Span]) -> Change:
         frames = timeline.to_frames(spans, len(self.voice), SAMPLE_RATE / HOP)

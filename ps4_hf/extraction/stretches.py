@@ -26,6 +26,8 @@ class Part:
     voice: Samples = field(init=False)  # as long as the window
     speech: list[Span] = field(default_factory=list)  # in the recording's time
     change: level.Change = field(default_factory=level.Change)  # while someone else talks
+    energies: tuple[float, float] = (0.0, 0.0)  # of the clip, and of the voice
+    restored: float = 0.0  # seconds of the target alone that the network removed, and that were put back
 
 
 @dataclass
@@ -101,23 +103,28 @@ def separated(pool: list[Stretch], inference: Inference, usual_gain: float, want
             voice = part.clip if output is None else level.at_own_level(output, part.clip, usual_gain)
             part.voice = spans.scattered(voice, part.needed, len(stretch.window.samples))
             if output is not None:
-                _compare(part, stretch.window, wants_speech)
+                _review(part, stretch.window, wants_speech)
+            part.energies = float(np.square(part.clip).sum()), float(np.square(part.voice).sum())
         return stretch
 
     return list(side_by_side(finish, pool))
 
 
-def _compare(part: Part, window: Window, wants_speech: bool) -> None:
-    """Note when the voice talks, unless a diarization says, and what the network did to other people."""
-    target = part.target
-    others = timeline.intersect(_within(target.others, window), part.needed)
+def _review(part: Part, window: Window, wants_speech: bool) -> None:
+    """Set the network's output beside the recording, and beside what is known of who talks."""
+    target, mixture = part.target, window.samples - window.samples.mean()
+    alone, others = (timeline.intersect(_within(known, window), part.needed) for known in (target.alone, target.others))
     finds_speech = wants_speech and target.turns is None
-    if not others and not finds_speech:
+    if not (alone or others or finds_speech):
         return
-    comparison = level.Comparison(part.voice, window.samples - window.samples.mean())
+    comparison = level.Comparison(part.voice, mixture)
     part.change = comparison.change(others)
+    lost = comparison.lost(alone)
+    if lost:  # where a person talks alone, the recording is their voice
+        part.voice += spans.scattered(spans.gathered(mixture - part.voice, lost), lost, len(mixture))
+        part.restored = timeline.length(_absolute(lost, window))
     if finds_speech:
-        part.speech = _absolute(timeline.intersect(_within(target.may_talk, window), comparison.kept()), window)
+        part.speech = _absolute(timeline.intersect(_within(target.may_talk, window), comparison.kept() + lost), window)
 
 
 def _within(ordered: Sequence[Span], window: Window) -> list[Span]:

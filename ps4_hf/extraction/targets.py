@@ -12,7 +12,7 @@ import numpy as np
 from ..annotations import Diarization, TurnIndex, speakers_named, timeline
 from ..annotations.timeline import Span
 from ..audio import SAMPLE_RATE, Source
-from ..speakers import Speech, find_muting, find_speech, find_speech_in_clips, identify, speakers_in
+from ..speakers import Speech, Voiceprint, find_muting, find_speech, find_speech_in_clips, identify, speakers_in
 from .enrollment import ENROLLED, Enrollment, Enrollments, is_named, read_spans, solo_spans
 from .people import People, Person
 from .recording import Recording
@@ -59,6 +59,7 @@ class Target:
     processed: list[Span] = field(default_factory=ALWAYS.copy)  # all else is silent
     turns: list[Span] | None = None  # when they talk, if a diarization says
     may_talk: list[Span] = field(default_factory=ALWAYS.copy)  # otherwise, when they might
+    alone: list[Span] = field(default_factory=list)  # when they are known to talk alone
     muted: list[Span] = field(default_factory=list)
     others: list[Span] = field(default_factory=list)  # when someone else clearly talks
 
@@ -134,16 +135,17 @@ def _speech_in(plans: list[Plan], people: People, wants_speech: bool) -> dict[Pl
                 needing.append(plan)
             elif (people.options.mute or wants_speech) and people.segmentation_if_available():
                 needing.append(plan)
-    compares = people.options.mute or any(_is_for_everyone(plan, people) for plan in needing)
-    embed = people.embed if compares else None
+    solo_only = not any(_is_for_everyone(plan, people) for plan in needing)  # muting needs no other embeddings
+    embed = None if solo_only and not people.options.mute else people.embed
     clips = {plan: plan.recording.short for plan in needing if plan.recording.short is not None}
     found = {}
     if clips:
-        found = dict(zip(clips, find_speech_in_clips(list(clips.values()), people.segmentation(), embed), strict=True))
+        speeches = find_speech_in_clips(list(clips.values()), people.segmentation(), embed, solo_only=solo_only)
+        found = dict(zip(clips, speeches, strict=True))
     for plan in (plan for plan in needing if plan not in clips):
         with plan.keeping_errors():
-            progress = partial(plan.request.progress, FINDING)
-            found[plan] = find_speech(plan.recording.stream(), people.segmentation(), embed, progress)
+            blocks, progress = plan.recording.stream(), partial(plan.request.progress, FINDING)
+            found[plan] = find_speech(blocks, people.segmentation(), embed, progress, solo_only=solo_only)
     return found
 
 
@@ -151,10 +153,20 @@ def _spare_others(plan: Plan, speech: Speech, mute: bool) -> None:
     """Leave out of each enrolled person's track what only other people say."""
     for target in plan.targets.values():
         target.may_talk = speech.spans
-        if mute and target.person and target.person.voiceprint:
-            muting = find_muting(speech, target.person.voiceprint)
-            target.processed = timeline.subtract(ALWAYS, muting.muted)
-            target.may_talk, target.muted, target.others = muting.target, muting.muted, muting.others
+    if not mute:
+        return
+    speakers = speakers_in(speech)
+    solos, voiceprints = timeline.solo(speakers.turns), _voiceprints(plan)
+    for name, match in identify(speakers, voiceprints).items():
+        target, muting = plan.targets[name], find_muting(speech, voiceprints[name])
+        target.processed = timeline.subtract(ALWAYS, muting.muted)
+        target.may_talk, target.muted, target.others = muting.target, muting.muted, muting.others
+        target.alone = timeline.subtract(solos[match], muting.muted) if match else []
+
+
+def _voiceprints(plan: Plan) -> dict[str, Voiceprint]:
+    people = {name: target.person for name, target in plan.targets.items()}
+    return {name: person.voiceprint for name, person in people.items() if person and person.voiceprint}
 
 
 def _follow_diarization(plan: Plan, diarization: Diarization) -> None:
@@ -178,7 +190,7 @@ def _find_everyone(plan: Plan, speech: Speech, count: int | None) -> None:
     if not speakers.turns and not plan.targets:
         raise ValueError(f"{plan.recording.name}: no speech was found in it")
     people = {name: target.person for name, target in plan.targets.items() if target.person}
-    matches = identify(speakers, {name: person.voiceprint for name, person in people.items() if person.voiceprint})
+    matches = identify(speakers, _voiceprints(plan))
     names = speakers_named(speakers.turns, request.speaker, plan.recording.name) if speakers.turns else []
     solos = {name: speakers.enrollments[name] for name in names if name not in matches.values()}
     activity = timeline.activity(speakers.turns)
@@ -202,4 +214,5 @@ def _in_turns(name: str, person: Person | None, activity: Mapping[str, list[Span
     """Speech that a diarization gives to nobody may be anyone's, so the network gets that too."""
     own, unknown = activity.get(name, []), activity.get("", []) if person else []
     others = timeline.merge(span for other, spans in activity.items() if other not in (name, "") for span in spans)
-    return Target(person, widened(own + unknown, MARGIN), turns=own, others=timeline.intersect(others, own))
+    alone, overlapped = timeline.subtract(own, others), timeline.intersect(own, others)
+    return Target(person, widened(own + unknown, MARGIN), turns=own, alone=alone, others=overlapped)

@@ -27,8 +27,9 @@ from .targets import EXTRACTING, Plan, Progress, Request, make_plans
 logger = logging.getLogger(__name__)
 
 SHORTEST_PAUSE, SHORTEST_SPEECH = 0.5, 0.15  # seconds, in what is reported as speech
-# The extraction failed if, in this many seconds or more of other people, it changed less than this of the energy.
-FAILURE_SECONDS, FAILURE_SHARE = 2.0, 0.02
+NOTABLE_SECONDS = 2.0  # less than this is not worth a note
+EMPTY_SHARE = 0.05  # of the energy, below which a track is nearly silent
+FAILURE_SHARE = 0.02  # an extraction that changes less of the energy while others talk has failed
 
 
 @dataclass
@@ -110,6 +111,8 @@ class Extraction:
         self._first = next(stretches)
         self.seconds = 0.0  # done so far
         self._speech: dict[str, list[Span]] = {name: [] for name in plan.targets}
+        self._restored = dict.fromkeys(plan.targets, 0.0)
+        self._energies = {name: np.zeros(2) for name in plan.targets}
         self._changes = dict.fromkeys(plan.targets, Change())
 
     @property
@@ -136,6 +139,8 @@ class Extraction:
             channels = reader.read(len(next(iter(voices.values())))) if reader else None
             for name, part in stretch.parts.items():
                 self._speech[name] += part.speech
+                self._restored[name] += part.restored
+                self._energies[name] += part.energies
                 self._changes[name] += part.change
             self.seconds = (stretch.window.start + len(stretch.window.samples)) / SAMPLE_RATE
             yield {
@@ -166,12 +171,23 @@ class Extraction:
 
     def notes(self, name: str) -> list[str]:
         """What a listener should know about a speaker's track, once the blocks have been read."""
-        change = self._changes[name]
+        change, restored, notes = self._changes[name], self._restored[name], []
         if self.plan.targets[name].person is None:
-            return [f"{name} hardly talks alone, so their turns are kept as recorded, with other voices in them"]
-        if change.seconds >= FAILURE_SECONDS and change.difference < FAILURE_SHARE * change.energy:
-            return [
+            notes.append(f"{name} hardly talks alone, so their turns are kept as recorded, with other voices in them")
+        heard, kept = self._energies[name]
+        if kept < EMPTY_SHARE * heard:
+            notes.append(
+                f"the track of {name} is nearly silent; if they do talk here, give a longer enrollment, "
+                "best a time in this recording"
+            )
+        if restored >= NOTABLE_SECONDS:
+            notes.append(
+                f"the model removed {restored:.0f} s in which {name} talks alone, so the recording is used there; "
+                "it may also miss them in overlaps, and an enrollment from this recording works best"
+            )
+        if change.seconds >= NOTABLE_SECONDS and change.difference < FAILURE_SHARE * change.energy:
+            notes.append(
                 f"separating {name} didn't work: someone else talks for {change.seconds:.0f} s, and the output there "
                 "is nearly the recording; try another model, or a longer enrollment"
-            ]
-        return []
+            )
+        return notes

@@ -20,9 +20,13 @@ def model_files(source: str | os.PathLike[str], role: str, patterns: Sequence[st
     """
 
     def download(snapshot: hub.Snapshot) -> Path:
-        if snapshot.is_offline and not any(fnmatch.filter(snapshot.files(), pattern) for pattern in patterns):
+        names = [name for pattern in patterns for name in fnmatch.filter(snapshot.files(), pattern)]
+        if snapshot.is_offline and not names:
             raise FileNotFoundError(f"{snapshot.root}: the cache has other files of this repository")
-        return snapshot.download_matching(patterns)
+        snapshot.root.mkdir(parents=True, exist_ok=True)
+        for name in names:
+            snapshot.download(name)
+        return snapshot.root
 
     path = Path(source).expanduser()
     return path if path.exists() else _repo(source, role).read(download)

@@ -7,6 +7,7 @@ from support.models import RATE, agreement, constant_mask_model, level_db, voice
 from ps4_hf import audio, diarize, extract_tracks, pipeline
 from ps4_hf.annotations import timeline
 from ps4_hf.extraction import people
+from ps4_hf.extraction.inference import Inference
 from ps4_hf.io.tables import read_table
 from ps4_hf.teachers.speaker import SpeakerEncoder
 
@@ -87,6 +88,19 @@ def test_someone_who_never_talks_alone_keeps_their_turns_as_recorded(mini, pair,
     assert agreement(guest.audio[2 * RATE : 3 * RATE], mixture[2 * RATE : 3 * RATE]) > 40
     assert not guest.audio[:RATE].any() and guest.speech == [(2, 3)]
     assert "kept as recorded" in guest.notes[0] and guest.notes[0] in caplog.text
+
+
+def test_a_person_who_talks_alone_is_put_back_where_the_model_removed_them(conversation, campplus, monkeypatch):
+    monkeypatch.setattr(Inference, "usual_gain", 1.0)  # so that its output counts as residue
+    deaf = constant_mask_model(0.01)
+    for whom in ({"enrollment": voice("john")}, {"speaker": "speaker_1"}):
+        (track,) = extract_tracks(deaf, conversation[0], **whom, verifier=campplus).values()
+        for part in conversation[1]["john"]:
+            assert abs(level_db(track.audio[part], conversation[0][part])) < 1
+        assert level_db(track.audio[conversation[1]["ljspeech"][0]], conversation[0]) < -30
+        assert "the recording is used there" in track.notes[0] and timeline.length(track.speech) > 9
+    (track,) = extract_tracks(deaf, conversation[0], voice("john"), mute=False).values()
+    assert "nearly silent" in track.notes[0]
 
 
 def test_an_output_that_is_nearly_the_input_is_called_a_failure(mini, pair):
