@@ -291,6 +291,7 @@ def sherpa_models(campplus, folder):
     sizes = {"window_size": 10 * SAMPLE_RATE, "receptive_field_size": RECEPTIVE_FIELD, "receptive_field_shift": HOP}
     classes = {"num_speakers": 3, "powerset_max_classes": 2, "num_classes": 7}
     exported = folder / "exported.onnx"
+    torch.onnx.register_custom_op_symbolic("aten::mT", lambda graph, x: graph.op("Transpose", x, perm_i=[0, 2, 1]), 19)
     axes = {"input_names": ["x"], "dynamic_axes": {"x": {1: "frames"}}}
     torch.onnx.export(campplus.network, (torch.zeros(1, 300, 80),), exported, dynamo=False, opset_version=19, **axes)
     features = {"framework": "3d-speaker", "normalize_samples": 1, "feature_normalize_type": "global-mean"}
