@@ -11,6 +11,7 @@ import argparse
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations, cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,6 +26,7 @@ from ps4_hf.annotations.timeline import Turn
 from ps4_hf.audio import SAMPLE_RATE, Samples
 from ps4_hf.data.acoustics import narrowed, reverberated
 from ps4_hf.data.simulation import trimmed
+from ps4_hf.extraction.inference import Inference
 from ps4_hf.io.tables import read_table, write_table
 from ps4_hf.speakers import Voiceprint, clearly_different, find_muting, find_speakers, find_speech_in_clips, identify
 from ps4_hf.teachers.loading import model_files
@@ -130,7 +132,7 @@ def solo_enrollments(recording, turns):
 
 def simulated_cases(args, count):
     rng = np.random.default_rng(0)
-    for number in range(count):
+    for number in range(args.first, args.first + count):
         meeting = simulate(args.data, number, args.split)
         if args.save:
             args.save.mkdir(parents=True, exist_ok=True)
@@ -323,17 +325,9 @@ def score_sherpa(cases, segmentation, encoder):
 
 
 def encoders(campplus):
-    """Each as an `Embed` that runs clip by clip, in float32."""
-    mini = PS4Extractor.from_pretrained("mini")
-
-    @torch.inference_mode()
-    def with_campplus(clips):
-        return np.concatenate([campplus(torch.from_numpy(clip / np.abs(clip).max())[None]).numpy() for clip in clips])
-
-    def with_mini(clips):
-        return np.concatenate([mini.embed(clip, "float32").numpy() for clip in clips])
-
-    return {"CAM++": with_campplus, "mini": with_mini}
+    """Each as an `Embed`, as extraction runs it."""
+    inference = Inference(PS4Extractor.from_pretrained("mini"))
+    return {"CAM++": partial(inference.embed, encoder=campplus), "mini": inference.embed}
 
 
 def main():
@@ -342,6 +336,7 @@ def main():
     parser.add_argument("--campplus", type=Path, required=True, help="the CAM++ weights")
     parser.add_argument("--split", choices=["train", "test"], default="test")
     parser.add_argument("--meetings", type=int, default=10, help="how many to simulate")
+    parser.add_argument("--first", type=int, default=10, help="the first one's number; 0 to 9 shaped the method")
     parser.add_argument("--save", type=Path, help="a folder for the simulated meetings")
     parser.add_argument("--sherpa", action="store_true", help="measure sherpa-onnx instead")
     args = parser.parse_args()

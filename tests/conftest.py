@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["support.hub", "support.models", "support.teacher_files"]
+pytest_plugins = ["support.models", "support.conversations", "support.hub", "support.teacher_files"]
 
 TESTS = Path(__file__).resolve().parent
 SHARED = TESTS.parents[1] / "shared"

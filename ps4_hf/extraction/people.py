@@ -10,7 +10,8 @@ import torch
 from ..audio import SAMPLE_RATE, Samples
 from ..io.provenance import bytes_digest
 from ..model.cues import EncodedSpeaker
-from ..speakers import Embed, Voiceprint, clearly_different
+from ..speakers import Embed, Voiceprint
+from ..speakers.matching import CLEARLY, PROBABLY, difference
 from ..teachers.segmentation import Segmentation
 from .enrollment import Enrollment, pieces_of, read_enrollment
 from .inference import Inference
@@ -37,21 +38,29 @@ class People:
         self.embed: Embed = partial(inference.embed, encoder=options.verifier)
         self._known: dict[str, Person] = {}
 
-    def read(self, enrollment: Enrollment, recording: Recording) -> Person:
-        """Raises ValueError if the enrollment is bad, or if its clips are clearly different people."""
+    def read(self, enrollment: Enrollment, recording: Recording, is_named: bool) -> Person:
+        """Clips that a user gave one name are one person. Others may be a mistake, and are compared."""
         clips = read_enrollment(enrollment, recording, self._sampling_rate(enrollment, recording))
         key = bytes_digest(clip.data for clip in clips.values())
         if key not in self._known:
-            segmentation = self.segmentation_if_available() if len(clips) > 1 else None
-            if segmentation and clearly_different(list(clips.values()), segmentation, self.embed):
-                raise ValueError(
-                    f"{' and '.join(clips)} are different people, but were given as one; name each, as in "
-                    "--enroll ann=ann.wav --enroll bob=12:03-12:15, or in Python as a dictionary to extract_tracks"
-                )
+            if len(clips) > 1 and not is_named:
+                self._check_is_one(clips)
             if len(self._known) == REMEMBERED:
                 del self._known[next(iter(self._known))]
             self._known[key] = Person(np.concatenate(list(clips.values())))
         return self._known[key]
+
+    def _check_is_one(self, clips: dict[str, Samples]) -> None:
+        segmentation = self.segmentation_if_available()
+        apart = difference(list(clips.values()), segmentation, self.embed) if segmentation else 0.0
+        advice = (
+            "name each, as in --enroll ann=ann.wav --enroll bob=12:03-12:15 or a dictionary for extract_tracks; "
+            "if they are one person, name them with --speaker"
+        )
+        if apart > CLEARLY:
+            raise ValueError(f"{' and '.join(clips)} are different people, but were given as one; {advice}")
+        if apart > PROBABLY:
+            logger.warning("%s may be different people, but are taken as one; %s", " and ".join(clips), advice)
 
     def encode(self, people: list[Person]) -> None:
         """Encode, in shared batches, those who haven't been."""

@@ -90,7 +90,8 @@ def make_plans(requests: Iterable[Request], people: People, wants_speech: bool) 
         plan = Plan(request)
         with plan.keeping_errors():
             plan.recording = Recording(request.recording, people.options)
-            plan.targets = {name: Target(people.read(one, plan.recording)) for name, one in request.enrollments.items()}
+            for name, enrollment in request.enrollments.items():
+                plan.targets[name] = Target(people.read(enrollment, plan.recording, is_named=name != ENROLLED))
             short = plan.recording.short
             samples += people.inference.batch_samples if short is None else max(len(short), SAMPLE_RATE)
         group.append(plan)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
+from .exchanges import rejoined
 from .similarity import REACH, Scale, neighbours, reliable
 from .speech import SHORTEST_CLIP, Segment, unit
 
@@ -51,18 +52,18 @@ def _voices(segments: Sequence[Segment], least: float, num_speakers: int | None)
     top = similarities.max()  # which may be above 1, and SciPy takes no negative distances
     tree = hierarchy.linkage(top - similarities, "average")
 
-    def speakers(limit: float, criterion: str) -> list[np.ndarray]:
+    def speakers(limit: float, criterion: str) -> list[list[Segment]]:
         labels = hierarchy.fcluster(tree, limit, criterion)
         totals = np.bincount(labels, [segment.solo_seconds for segment in segments])
         large = [label for label in np.argsort(-totals) if totals[label] >= min(least, totals.max())]
-        return [np.flatnonzero(labels == label) for label in large]
+        return [[segments[index] for index in np.flatnonzero(labels == label)] for label in large]
 
     split = max(SPLIT * (1 - scale.others), LEAST_SPLIT * (1 - scale.clarity(TYPICAL_SECONDS) ** 2))
-    groups = speakers(top - 1 + split, "distance")
+    groups = rejoined(speakers(top - 1 + split, "distance"), scale)
     if num_speakers and len(groups) != num_speakers:
         cuts = (speakers(count, "maxclust") for count in range(num_speakers, num_speakers + MOST_STRAYS))
         groups = min(cuts, key=lambda cut: abs(len(cut) - num_speakers))[:num_speakers]
-    return [unit(scale.centroid([segments[index] for index in group])) for group in groups]
+    return [unit(scale.centroid(group)) for group in groups]
 
 
 def _assign(segments: Sequence[Segment], scores: np.ndarray) -> tuple[np.ndarray, list[int]]:

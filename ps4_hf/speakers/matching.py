@@ -15,7 +15,7 @@ from .speech import Embed, Segment, find_speech_in_clips, unit
 
 ELSEWHERE = 0.75  # the usual similarity of one person in two rooms
 RECOGNISED = 0.3  # of the way from other people to 1, from which a speaker is the enrolled person
-CLEARLY = 7.5  # times `chance` below `ELSEWHERE`
+CLEARLY, PROBABLY = 6.0, 3.5  # times `chance` below `ELSEWHERE`, from which two clips are different people
 LEAST_COMPARED = 2.0  # seconds of speech
 
 
@@ -56,14 +56,20 @@ def identify(speakers: Speakers, voiceprints: Mapping[str, Voiceprint]) -> dict[
 
 
 def clearly_different(clips: Sequence[Samples], segmentation: Segmentation, embed: Embed) -> bool:
-    """Whether two of the clips are different people beyond doubt. Clips with little speech prove nothing."""
+    """Whether two of the clips are different people beyond doubt."""
+    return difference(clips, segmentation, embed) > CLEARLY
+
+
+def difference(clips: Sequence[Samples], segmentation: Segmentation, embed: Embed) -> float:
+    """How far the least alike of the clips are from being one person. Clips with little speech prove nothing."""
     if len(clips) < 2:
-        return False
+        return 0.0
     found = find_speech_in_clips(clips, segmentation, embed, solo_only=True)
     spoken = [reliable(speech.segments) for speech in found]
     enough = [own for own in spoken if sum(segment.solo_seconds for segment in own) >= LEAST_COMPARED]
     centroids = [_centroid(segments) for segments in enough]
-    return any(first @ second < ELSEWHERE - CLEARLY * chance(first) for first, second in combinations(centroids, 2))
+    gaps = [(ELSEWHERE - first @ second) / chance(first) for first, second in combinations(centroids, 2)]
+    return float(max(gaps, default=0.0))
 
 
 def _centroid(segments: Sequence[Segment]) -> np.ndarray:

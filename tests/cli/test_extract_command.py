@@ -7,10 +7,12 @@ import subprocess
 import sys
 import time
 
+import av
 import numpy as np
 import pytest
 import soundfile
 import soxr
+from support.conversations import conversation
 from support.models import RATE, agreement, tiny_model, voice
 
 from ps4_hf import PS4Extractor, audio
@@ -312,3 +314,62 @@ def test_processes_share_the_files(tmp_path, pair):
     assert result.returncode and result.stderr.count("error: in/0.wav") == 1 and "exists already" not in result.stderr
     assert listing(tmp_path / "out") == [f"{index}.wav" for index in range(1, 5)]
     assert result.stdout.count("s of speech") == 4
+
+
+def test_a_meeting_with_nothing_else_given(run, tmp_path):
+    audio.write("talk.wav", conversation(("john", 0), ("ljspeech", 6.5))[0])
+    code, printed, _ = run("extract", "talk.wav", "--speakers", "2", "--activity", "-o", "out")
+    assert code == 0 and printed.startswith("out/talk.speaker_1.wav: ")
+    assert [turn.speaker for turn in read_annotation("out/talk.rttm")] == ["speaker_1", "speaker_2"]
+    assert "exists already" in run("extract", "talk.wav", "-o", "out")[2][0]
+    assert run("extract", "talk.wav", "--speakers", "1", "--activity", "--overwrite", "-o", "out")[0] == 0
+    assert listing(tmp_path / "out") == ["talk.rttm", "talk.speaker_1.rttm", "talk.speaker_1.wav"]
+
+
+def test_people_by_name(run, tmp_path, mini, pair):
+    audio.write("a=b.wav", pair[1][1])
+    assert run("extract", "mix.wav", "--enroll", f"Ann={ENROLL[1]}", "--enroll", "bob=a=b.wav", "-o", "out")[0] == 0
+    assert run("extract", "mix.wav", "--enroll", "a=b.wav", "--speaker", "john", "-o", "out")[0] == 0
+    assert listing(tmp_path / "out") == ["mix.Ann.wav", "mix.bob.wav", "mix.john.wav"]
+    for name, clip in [("Ann", ENROLL[1]), ("bob", "a=b.wav"), ("john", "a=b.wav")]:
+        assert agreement(audio.read(f"out/mix.{name}.wav"), mini.extract("mix.wav", clip)) > 35
+
+
+def test_a_choice_of_sound_tracks_or_channels_is_announced(run, pair, caplog):
+    with av.open("film.mkv", "w") as container:
+        streams = [container.add_stream("pcm_s16le", rate=RATE, layout="mono") for _ in pair[0]]
+        for stream, language in zip(streams, ["eng", "deu"], strict=True):
+            stream.metadata["language"] = language
+        for stream, source in zip(streams, pair[0], strict=True):
+            frame = av.AudioFrame.from_ndarray(source[None], "flt", "mono")
+            frame.rate, frame.pts = RATE, 0
+            container.mux(stream.encode(frame) + stream.encode(None))
+    assert run("extract", "film.mkv", "--enroll", "0-4", "--track", "2")[0] == 0 and not caplog.text
+    assert agreement(audio.read("film.voice.wav"), pair[0][1]) > 15
+    run("extract", "film.mkv", "--enroll", "0-4", "--overwrite")
+    assert "using sound track 1 of 2 (1: eng, 2: deu); choose another with --track" in caplog.text
+    soundfile.write("stereo.wav", np.stack([pair[0][0], -pair[0][0]], axis=1), RATE)
+    _, printed, _ = run("extract", "stereo.wav", *ENROLL, "--rest")
+    assert "2 channels mixed, an inverted one turned over" in printed
+    assert agreement(audio.read("stereo.voice.wav"), pair[0][0]) > 15
+    assert soundfile.info("stereo.voice.rest.wav").channels == 2
+
+
+def test_a_rerun_after_kill_9_finishes_everything(run, tmp_path):
+    """The process dies when one file is in its place, and those that belong with it are not yet."""
+    script = """
+import os, signal
+from ps4_hf.cli import main
+link = os.link
+def dying(source, target):
+    link(source, target)
+    if ".ready" in str(source):
+        os.kill(os.getpid(), signal.SIGKILL)
+os.link = dying
+main()
+"""
+    arguments = ["extract", "mix.wav", "--enroll", "0-3", "--activity", "--rest", "-o", "out"]
+    killed = subprocess.run([sys.executable, "-c", script, *arguments, "--model", "mini"], check=False)
+    assert killed.returncode == -signal.SIGKILL and len(list(tmp_path.glob("out/mix*"))) == 1
+    run(*arguments)
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["mix.rest.wav", "mix.rttm", "mix.wav"]

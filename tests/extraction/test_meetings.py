@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from support.models import RATE, agreement, constant_mask_model, level_db, voice
 
-from ps4_hf import audio, diarize, extract_tracks, pipeline
+from ps4_hf import Options, audio, diarize, extract_tracks, pipeline
 from ps4_hf.annotations import timeline
 from ps4_hf.extraction import people
 from ps4_hf.extraction.inference import Inference
+from ps4_hf.extraction.targets import Request
+from ps4_hf.extraction.tracks import extract_many
 from ps4_hf.io.tables import read_table
 from ps4_hf.teachers.speaker import SpeakerEncoder
 
@@ -54,8 +56,11 @@ def test_everyone_gets_a_track_with_nothing_given(conversation, campplus):
 
 
 def test_the_models_own_encoder_serves_by_default(mini, conversation):
-    assert list(pipeline(model=mini)(conversation[0])) == ["speaker_1", "speaker_2"]
-    assert list(extract_tracks(mini, conversation[0], num_speakers=1)) == ["speaker_1"]
+    tracks = pipeline(model=mini)(conversation[0], num_speakers=2)
+    assert list(tracks) == ["speaker_1", "speaker_2"]
+    for track, name in zip(tracks.values(), NAMES, strict=True):
+        first_turn = conversation[1][name][0]
+        assert agreement(track["audio"][first_turn], conversation[0][first_turn]) > 15
 
 
 def test_named_people_get_their_tracks_and_others_are_muted(conversation, campplus):
@@ -80,6 +85,12 @@ def test_two_people_are_not_one_enrollment(conversation, campplus):
     with pytest.raises(ValueError, match=r"different people.*ann=ann\.wav"):
         model.extract(conversation[0], [voice(name) for name in NAMES], verifier=campplus)
     assert model.extract(conversation[0], [voice("john"), voice("john", "enrollment")], verifier=campplus).any()
+    assert model.extract(conversation[0], [voice(name) for name in NAMES], speaker="duet", verifier=campplus).any()
+
+
+def test_a_weak_encoder_at_least_warns_of_two_people(mini, pair, caplog):
+    mini.extract(sum(pair[0]), [voice(name) for name in NAMES])
+    assert "may be different people" in caplog.text
 
 
 def test_someone_who_never_talks_alone_keeps_their_turns_as_recorded(mini, pair, caplog):
@@ -134,12 +145,13 @@ def test_silence_has_no_speakers(mini):
         extract_tracks(mini, np.zeros(3 * RATE))
 
 
-def test_a_real_meetings_words_are_audible_on_some_track(shared, mini):
-    path = shared / "data/meetings/ami/EN2002a.flac"
-    recording, tracks = audio.read(path), extract_tracks(mini, path)
-    audible = []
-    for _, word in read_table(path.with_suffix(".words.tsv"), ["start", "end"]):
-        part = slice(round(float(word["start"]) * RATE), round(float(word["end"]) * RATE))
-        if recording[part].any():
-            audible.append(max(level_db(track.audio[part], recording[part]) for track in tracks.values()) > -20)
-    assert len(tracks) > 1 and np.mean(audible) >= 0.97
+def test_real_meetings_words_are_audible_on_some_track(shared, mini, campplus):
+    audible, paths = [], audio.find(shared / "data/meetings/ami")
+    results = extract_many(mini, map(Request, paths), Options(verifier=campplus))
+    for path, result in zip(paths, results, strict=True):
+        recording, tracks = audio.read(path), [] if result.plan.error else result.tracks().values()
+        for _, word in read_table(path.with_suffix(".words.tsv"), ["start", "end"]):
+            part = slice(round(float(word["start"]) * RATE), round(float(word["end"]) * RATE))
+            if recording[part].any():
+                audible.append(any(level_db(track.audio[part], recording[part]) > -20 for track in tracks))
+    assert np.mean(audible) >= 0.97

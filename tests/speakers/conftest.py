@@ -1,3 +1,0 @@
-from support.conversations import embed, segmentation
-
-__all__ = ["embed", "segmentation"]
