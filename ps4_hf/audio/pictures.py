@@ -1,4 +1,4 @@
-"""Spectrograms, for the demo and the page."""
+"""Spectrograms, for the demo."""
 
 from collections.abc import Mapping
 

@@ -1,0 +1,111 @@
+"""The slow things that the page does with a recording. Audio goes from file to file, so hours aren't held in memory."""
+
+import math
+import tempfile
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from .. import audio
+from ..annotations.timeline import Span
+from ..extraction.choices import describe_tracks
+from ..extraction.options import Options
+from ..extraction.targets import ALWAYS, Request
+from ..extraction.tracks import Track, extract_many
+from .jobs import Job
+from .meeting import Meeting, Speaker, is_taken, new_id
+from .models import Models
+from .wording import in_page_words, reworded
+
+COLUMNS = 800  # of a waveform, however long the recording
+UNMUTED = "other people's turns are kept, because the model that finds them couldn't be downloaded"
+
+
+def find_everyone(job: Job, meeting: Meeting, models: Models, num_speakers: int | None) -> None:
+    """Replace the people who were found before. Marked ones stay."""
+    with job.computing(), reworded({meeting.upload: meeting.name}):
+        _read(job, meeting)
+        request = Request(meeting.upload, progress=job.progress)
+        found = _extract(request, meeting, models, replace(models.options, num_speakers=num_speakers))
+        marked = [speaker for speaker in meeting.speakers if speaker.origin]
+        for speaker in found:
+            speaker.name = _free_name("Speaker", marked + found)
+        meeting.set_speakers(found + marked)
+
+
+def extract_one(job: Job, meeting: Meeting, models: Models, enrollment: Span | Path, origin: str, mute: bool) -> None:
+    """Add the person who talks in a marked stretch, or in a clip. `origin` is what the page calls that."""
+    clips = {enrollment: origin} if isinstance(enrollment, Path) else {}
+    with job.computing(), reworded({meeting.upload: meeting.name} | clips):
+        request = Request(meeting.upload, enrollment, speaker=new_id(), progress=job.progress)
+        (speaker,) = _extract(request, meeting, models, replace(models.options, mute=mute))
+        speaker.name, speaker.origin = _free_name("Person", meeting.speakers), origin
+        meeting.set_speakers([*meeting.speakers, speaker])
+
+
+def transcribe(job: Job, meeting: Meeting, models: Models) -> None:
+    job.progress(f"Loading {models.whisper}. The first time, it is downloaded, which can take minutes")
+    transcriber = models.transcriber()
+    with job.computing(), reworded({meeting.upload: meeting.name}):
+        tracks = {
+            speaker.id: Track(_mapped(meeting.voice(speaker.id)), audio.SAMPLE_RATE, speech=speaker.speech)
+            for speaker in meeting.cast
+        }
+        meeting.transcript = transcriber.conversation(tracks, meeting.sound, job.progress)
+
+
+def _read(job: Job, meeting: Meeting) -> None:
+    """Decode the upload for the browser, which plays few formats itself."""
+    if meeting.seconds:
+        return
+    info, samples = audio.info(meeting.upload), 0
+    with audio.writer(meeting.sound) as append:
+        for block in audio.stream(meeting.upload):
+            append(block)
+            samples += len(block)
+            job.progress("Reading", samples / audio.SAMPLE_RATE)
+    if len(info.tracks) > 1:
+        meeting.note = f"This is sound track {info.track + 1} of {describe_tracks(info)}. ps4 extract can take another."
+    meeting.outline, meeting.seconds = _outline(meeting.sound), samples / audio.SAMPLE_RATE
+
+
+def _extract(request: Request, meeting: Meeting, models: Models, options: Options) -> list[Speaker]:
+    """Write a track for each speaker. They have no names yet."""
+    request.progress("Loading the models and listening", 0)
+    extraction = next(extract_many(models.extractor, [request], options))
+    ids = {label: new_id() for label in extraction.speakers()}
+    with ExitStack() as stack:
+        writers = {label: stack.enter_context(audio.writer(meeting.voice(ids[label]))) for label in ids}
+        for block in extraction.blocks():
+            for label, (voice, _) in block.items():
+                writers[label](voice)
+    speakers = []
+    for label, target in extraction.plan.targets.items():
+        notes = [in_page_words(note) for note in extraction.notes(label)]
+        if request.is_for_one and options.mute and target.may_talk == ALWAYS:
+            notes.append(UNMUTED)
+        outline = _outline(meeting.voice(ids[label]))
+        speakers.append(Speaker(ids[label], label, "", None, extraction.speech(label), target.muted, notes, outline))
+    return speakers
+
+
+def _mapped(path: Path) -> audio.Samples:
+    """A track as an array that stays on disk."""
+    with tempfile.TemporaryFile(dir=path.parent) as file:
+        file.writelines(block.tobytes() for block in audio.stream(path))
+        file.flush()
+        return np.memmap(file, np.float32, "c")
+
+
+def _outline(path: Path) -> list[float]:
+    """The peak in each column of a waveform."""
+    width = math.ceil(soundfile.info(path).frames / COLUMNS)
+    return [round(float(np.abs(block).max()), 6) for block in soundfile.blocks(path, width, dtype="float32")]
+
+
+def _free_name(word: str, speakers: list[Speaker]) -> str:
+    return next(f"{word} {number}" for number in count(1) if not is_taken(f"{word} {number}", speakers))
