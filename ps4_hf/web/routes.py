@@ -83,7 +83,7 @@ class Routes:
                 "Mark both the start and the end of a stretch of the person alone, or give a clip of them."
             )
         start, end = map(parse_time, times)
-        origin = f"{clock(start)}–{clock(end)}"  # noqa: RUF001 (a range)
+        origin = f"{clock(start)}–{clock(end)}"
         return self._start(meeting, "person", partial(step, enrollment=(start, end), origin=origin))
 
     async def transcribe(self, request: Request) -> Response:

@@ -55,7 +55,9 @@ def transcribe(job: Job, meeting: Meeting, models: Models) -> None:
             speaker.id: Track(_mapped(meeting.voice(speaker.id)), audio.SAMPLE_RATE, speech=speaker.speech)
             for speaker in meeting.cast
         }
-        meeting.transcript = transcriber.conversation(tracks, meeting.sound, job.progress)
+        turns = transcriber.conversation(tracks, meeting.sound, job.progress)
+        job.progress("Finishing")  # a cancelled job changes nothing
+        meeting.transcript = turns
 
 
 def _read(job: Job, meeting: Meeting) -> None:
@@ -90,6 +92,7 @@ def _extract(request: Request, meeting: Meeting, models: Models, options: Option
             notes.append(UNMUTED)
         outline = _outline(meeting.voice(ids[label]))
         speakers.append(Speaker(ids[label], label, "", None, extraction.speech(label), target.muted, notes, outline))
+    request.progress("Finishing", 0)  # a cancelled job changes nothing
     return speakers
 
 

@@ -96,6 +96,13 @@ function start(kind, query, options) {
   });
 }
 
+function findAgain() {
+  const isRenamed = all(".voice .name").some(({ value }) => !/^(Speaker|Person) \d+$/.test(value));
+  const wouldLose = isRenamed || !$("#lines").hidden;
+  if (wouldLose && !confirm("This replaces the people who were found, their names and the transcript.")) return;
+  start("everyone", { count: $("#count").value });
+}
+
 function rename(speaker, input) {
   attempt("everyone", async () => {
     try {
@@ -121,7 +128,7 @@ onDropped((files, target) => {
   else upload(files[0]);
 });
 document.onsubmit = (event) => event.preventDefault();
-$("#find").onsubmit = () => start("everyone", { count: $("#count").value });
+$("#find").onsubmit = findAgain;
 $("#count").oninput = clearErrors;
 $("#mark").onsubmit = () => start("person", ...markedPerson());
 $("#transcribe").onclick = () => start("transcript");
