@@ -18,12 +18,7 @@ MIXTURE, PICTURE = "mixture.wav", "spectrograms.png"
 FILES = (MIXTURE, *(f"{name}{kind}.wav" for name in VOICES for kind in (".enrollment", "")), PICTURE)
 CONVERSATION = "conversation.wav"
 # Who says which clip, after a pause of how many seconds. The last cuts in.
-SCRIPT = (
-    ("ljspeech", "enrollment", 0.0),
-    ("john", "enrollment", 0.4),
-    ("ljspeech", "speech", 0.4),
-    ("john", "speech", -2.0),
-)
+SCRIPT = (("ljspeech", "enrollment", 0.0), ("john", "speech", 0.4), ("ljspeech", "speech", -2.0))
 
 
 def run_demo(model: PS4Extractor, folder: Path) -> dict[str, tuple[float, float]]:

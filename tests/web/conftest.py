@@ -29,7 +29,7 @@ def url(models, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def talk(tmp_path_factory):
-    """ljspeech talks until 6.4 s and from 13.3 to 18.9 s; john from 6.8 to 12.9 s and from 16.9 to 22.5 s."""
+    """ljspeech talks until 6.4 s and from 10.4 to 16 s, and john from 6.8 to 12.4 s."""
     path = tmp_path_factory.mktemp("talk") / "talk.wav"
     audio.write(path, conversation()[0])
     return path

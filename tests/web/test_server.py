@@ -71,7 +71,6 @@ def test_a_port_in_use_is_named(models):
 def test_everything_downloads_under_the_names_given(client, models, talk):
     upload(client, talk)
     assert finish(client) is None
-    assert run(client, "everyone", count=2) is None
     first, second = (f"speakers/{speaker['id']}" for speaker in speakers(client))
     assert client.put(first, params={"name": " Ann  Lee "}).is_success
     for name, error in [("ann_lee", "Someone else is called"), (" ", "A name needs")]:
@@ -83,14 +82,14 @@ def test_everything_downloads_under_the_names_given(client, models, talk):
     ann, bo, *others = archive.namelist()
     assert ann == "talk.voice.Ann_Lee.wav" and "Bo" in bo and "/" not in bo
     assert others == ["talk.rttm", "talk.txt", "talk.srt", "talk.json"]
-    for name, track in zip((ann, bo), extract_tracks(models.extractor, talk, num_speakers=2).values(), strict=True):
+    for name, track in zip((ann, bo), extract_tracks(models.extractor, talk).values(), strict=True):
         np.testing.assert_allclose(audio.read(archive.read(name)), track.audio, atol=1e-5)
     segments = json.loads(archive.read("talk.json"))["segments"]
-    for word, name in [("grandmother", "Ann Lee"), ("river", "../Bo")]:
+    for word, name in [("grandmother", "Ann Lee"), ("kitchen", "../Bo")]:
         assert [segment["speaker"] for segment in segments if word in segment["text"]] == [name]
 
     # A marked person is already among those found, so the transcript stays. Other people end it.
-    assert run(client, "person", start="7", end="12") is None
+    assert run(client, "person", start="7", end="10") is None
     assert client.get("results/json").content == archive.read("talk.json")
     assert run(client, "everyone", count=1) is None
     assert [speaker["name"] for speaker in speakers(client)] == ["Speaker 1", "Person 1"]
@@ -107,7 +106,7 @@ def test_without_the_hub_one_person_can_be_marked_and_mistakes_are_in_the_pages_
         ({"start": "soon", "end": "4"}, "'soon' is not a time"),
         ({"start": "4", "end": "2"}, "the marked stretch must start"),
         ({"start": "1", "end": "1.1"}, "talk.wav, 1-1.1 s: it is too short"),
-        ({"start": "1:00", "end": "1:05"}, "talk.wav: it ends at 0:22.5, so the marked stretch 1:00-1:05"),
+        ({"start": "1:00", "end": "1:05"}, "talk.wav: it ends at 0:16, so the marked stretch 1:00-1:05"),
         ({"clip": "enrollment.wav", "content": silence.read_bytes()}, "enrollment.wav: it is silent"),
         ({"clip": "notes.mp3", "content": b"no audio here"}, "notes.mp3: not an audio or video file"),
     ]:
