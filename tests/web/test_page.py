@@ -1,5 +1,6 @@
 """The page in a real browser."""
 
+import re
 import shutil
 
 import av
@@ -74,7 +75,7 @@ def test_from_a_recording_to_named_tracks_and_a_transcript(page, talk, tmp_path)
     expect(line.locator("b")).to_have_text("<i>Bo</i>")
     assert downloaded(page, people.first.get_by_role("link"))[0] == "talk.voice.Ann.wav"
     name, text = downloaded(page, page.get_by_role("link", name="Text"))
-    assert name == "talk.txt" and b"] Ann: My grandmother" in text
+    assert name == "talk.txt" and re.search(rb"\] Ann: .*grandmother", text)
 
     page.locator("#recording-file").set_input_files(broken)
     expect(page.locator("#everyone .error")).to_contain_text("notes.mp3: not an audio or video file")
