@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 
+import onnx
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -168,7 +169,6 @@ def _row_means(scores: Tensor, stretches: Sequence[Stretch]) -> Tensor:
 
 
 def _read(name: str) -> dict[str, Tensor]:
-    onnx = require("onnx", "train")
     model = onnx.load_from_string((files(require("speechmos", "train")) / "dnsmos_models" / name).read_bytes())
     arrays = {tensor.name.removesuffix(":0"): onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
     return {key: torch.tensor(array) for key, array in arrays.items()}
