@@ -51,9 +51,13 @@ class Meeting:
         return self.folder / "recording.wav"
 
     @property
+    def found(self) -> list[Speaker]:
+        return [speaker for speaker in self.speakers if speaker.origin is None]
+
+    @property
     def cast(self) -> list[Speaker]:
         """Those in the transcript. A marked person is also among the found ones, and would say everything twice."""
-        return [speaker for speaker in self.speakers if speaker.origin is None] or self.speakers
+        return self.found or self.speakers
 
     def voice(self, speaker_id: str) -> Path:
         return self.folder / f"{speaker_id}.wav"

@@ -41,5 +41,6 @@ class Models:
         """Whisper may be gigabytes to download, so it is loaded only when a transcript is first asked for."""
         with self._loading:
             if self._transcriber is None:
-                self._transcriber = Transcriber(self.whisper, self.language, self.extractor.device)
+                precision = "auto" if self.options.precision == "int8" else self.options.precision  # not for Whisper
+                self._transcriber = Transcriber(self.whisper, self.language, self.extractor.device, precision)
             return self._transcriber

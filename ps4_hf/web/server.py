@@ -1,5 +1,7 @@
 """The page's server. It listens on loopback alone, and neither it nor the browser sends anything elsewhere."""
 
+import asyncio
+import logging
 import socket
 import tempfile
 from collections.abc import Iterator
@@ -30,6 +32,7 @@ def serving(models: Models, port: int | None = None) -> Iterator[str]:
         # The host check keeps out a site that points its own name at this computer.
         app = TrustedHostMiddleware(Routes(models, jobs, Path(folder)).app(), [HOST, "localhost"])
         server = uvicorn.Server(uvicorn.Config(app, headers=HEADERS, log_level="error", lifespan="off", ws="none"))
+        logging.getLogger("uvicorn.error").addFilter(_is_a_fault)
         thread = Thread(target=server.run, args=([listener],), daemon=True)
         url = f"http://{HOST}:{listener.getsockname()[1]}/"
         thread.start()
@@ -45,3 +48,8 @@ def _listening(port: int | None) -> socket.socket:
         with suppress(OSError):
             return socket.create_server((HOST, number))
     raise OSError(f"port {number} is in use, or not open to you; choose another with --port")
+
+
+def _is_a_fault(record: logging.LogRecord) -> bool:
+    """Uvicorn prints a traceback for each connection that is cut off as the page stops."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))

@@ -1,7 +1,6 @@
 """The slow things that the page does with a recording. Audio goes from file to file, so hours aren't held in memory."""
 
 import math
-import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count
@@ -11,11 +10,14 @@ import numpy as np
 import soundfile
 
 from .. import audio
-from ..annotations.timeline import Span
+from ..annotations import timeline
+from ..annotations.timeline import Span, Turn
 from ..extraction.choices import describe_tracks
 from ..extraction.options import Options
+from ..extraction.recording import Recording
 from ..extraction.targets import ALWAYS, Request
-from ..extraction.tracks import Track, extract_many
+from ..extraction.tracks import extract_many
+from ..extraction.transcription import Voice
 from .jobs import Job
 from .meeting import Meeting, Speaker, is_taken, new_id
 from .models import Models
@@ -51,11 +53,13 @@ def transcribe(job: Job, meeting: Meeting, models: Models) -> None:
     job.progress(f"Loading {models.whisper}. The first time, it is downloaded, which can take minutes")
     transcriber = models.transcriber()
     with job.computing(), reworded({meeting.upload: meeting.name}):
-        tracks = {
-            speaker.id: Track(_mapped(meeting.voice(speaker.id)), audio.SAMPLE_RATE, speech=speaker.speech)
+        # Marked people may talk over someone who wasn't marked, so only found ones are known to be alone.
+        alone = timeline.solo([Turn(*span, speaker.id) for speaker in meeting.found for span in speaker.speech])
+        voices = {
+            speaker.id: Voice(meeting.voice(speaker.id), speaker.speech, alone=alone.get(speaker.id, ()))
             for speaker in meeting.cast
         }
-        turns = transcriber.conversation(tracks, meeting.sound, job.progress)
+        turns = transcriber.transcribe(voices, Recording(meeting.sound, Options()), job.progress).turns
         job.progress("Finishing")  # a cancelled job changes nothing
         meeting.transcript = turns
 
@@ -94,14 +98,6 @@ def _extract(request: Request, meeting: Meeting, models: Models, options: Option
         speakers.append(Speaker(ids[label], label, "", None, extraction.speech(label), target.muted, notes, outline))
     request.progress("Finishing", 0)  # a cancelled job changes nothing
     return speakers
-
-
-def _mapped(path: Path) -> audio.Samples:
-    """A track as an array that stays on disk."""
-    with tempfile.TemporaryFile(dir=path.parent) as file:
-        file.writelines(block.tobytes() for block in audio.stream(path))
-        file.flush()
-        return np.memmap(file, np.float32, "c")
 
 
 def _outline(path: Path) -> list[float]:
