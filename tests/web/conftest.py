@@ -1,4 +1,3 @@
-import socket
 import tempfile
 
 import pytest
@@ -24,7 +23,6 @@ def url(models, tmp_path, monkeypatch):
     with serving(models) as address:
         yield address
     assert not list(tmp_path.glob("ps4-*"))
-    socket.create_server(("127.0.0.1", int(address.split(":")[2].strip("/")))).close()
 
 
 @pytest.fixture(scope="session")
