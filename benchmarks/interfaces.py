@@ -102,21 +102,24 @@ def command(model):
 
 
 def page(model):
-    os.environ |= {"GRADIO_ANALYTICS_ENABLED": "False", "HF_HUB_DISABLE_TELEMETRY": "1"}  # for the client
-    from gradio_client import Client, handle_file
+    from huggingface_hub.utils import httpx
 
     process, line, start_up = started(*PS4, "serve", "--model", model)
     try:
-        client = Client(
-            line.split()[1], token=False, verbose=False, analytics_enabled=False, download_files="downloads"
-        )
+        with httpx.Client(base_url=line.split()[1], trust_env=False, timeout=None) as client:
 
-        def extract(recording, output):
-            inputs = handle_file(recording), "", "", handle_file("enrollment.wav"), True
-            shutil.move(client.predict(*inputs, api_name="/extract")[0], output)
+            def extract(recording, output):
+                meeting = f"meetings/{client.put('meetings', content=recording.read_bytes()).json()}"
+                while not client.get(f"{meeting}/state").json()["seconds"]:
+                    time.sleep(0.01)
+                client.delete(f"{meeting}/job")  # it has gone on to find everyone
+                client.put(f"{meeting}/person?clip=enrollment.wav", content=Path("enrollment.wav").read_bytes())
+                while client.get(f"{meeting}/job").json()["running"]:
+                    time.sleep(0.01)
+                marked = next(one for one in client.get(f"{meeting}/state").json()["speakers"] if one["origin"])
+                output.write_bytes(client.get(f"{meeting}/speakers/{marked['id']}").content)
 
-        times = workloads(extract)
-        client.close()
+            times = workloads(extract)
     finally:
         process.terminate()
     return [start_up, *times], peak_of(process)
