@@ -28,6 +28,9 @@ from ps4_hf.evaluation.text import tokens
 from ps4_hf.extraction.transcription import Transcriber
 from ps4_hf.teachers.speaker import SpeakerEncoder
 
+# The mixture's words given to the turns; the tracks, as `ps4 extract` does; the tracks only where people overlap.
+SYSTEMS = ["usual", "tracks", "recording"]
+
 
 @dataclass
 class Case:
@@ -120,9 +123,7 @@ def main():
     parser.add_argument("--verifier")
     parser.add_argument("--whisper-model", default="openai/whisper-small")
     parser.add_argument("--true-turns", action="store_true", help="give every system the true turns")
-    parser.add_argument(
-        "--systems", nargs="+", default=["usual", "tracks", "ours"], help="tracks: without the recording"
-    )
+    parser.add_argument("--systems", nargs="+", default=SYSTEMS, choices=SYSTEMS)
     parser.add_argument("--cache", type=Path)
     args = parser.parse_args()
     logging.disable(logging.WARNING)
@@ -147,7 +148,7 @@ def main():
             speech = timeline.merge(span for track in tracks.values() for span in track.speech)
             turns, seconds = cached(f"{name} {separation}", transcriber, case.recording, speech)
             return list(usual_way([word for turn in turns for word in turn.words], tracks)), seconds
-        recording = case.recording if system == "ours" else None
+        recording = case.recording if system == "recording" else None
         return cached(f"{name} {separation}", transcriber.conversation, tracks, recording)
 
     sets = {"AMI": ami_cases(args.data), "simulated": simulated_cases(args.meetings, args.count, args.seconds)}

@@ -69,13 +69,14 @@ class Transcriber:
         return self.transcribe({speaker: Voice(source, speech, sampling_rate)}).turns
 
     def conversation(
-        self, tracks: Mapping[str, Track], recording: Source | Recording | None = None, progress: Progress | None = None
+        self, tracks: Mapping[str, Track], recording: Source | None = None, progress: Progress | None = None
     ) -> list[Turn]:
         """Everyone's turns in order, with their timed `words`.
 
         Args:
             tracks: What `extract_tracks` returned.
-            recording: Give it if the tracks are of everyone in it. Whisper then hears it where one person talks alone.
+            recording: For a model that harms speech: Whisper then hears this where one person talks alone. The tracks
+                must be of everyone in it.
             progress: Is told the stage and the seconds done, at every token. It may raise to cancel.
         """
         turns = [Turn(*span, name) for name, track in tracks.items() for span in track.speech]
@@ -84,17 +85,13 @@ class Transcriber:
             name: Voice(track.audio, track.speech, track.sampling_rate, alone.get(name, ()))
             for name, track in tracks.items()
         }
-        if recording is not None and not isinstance(recording, Recording):
-            recording = Recording(recording, Options())
-        return self.transcribe(voices, recording, progress or Request.progress).turns
+        mixture = None if recording is None else Recording(recording, Options())
+        return self.transcribe(voices, mixture, progress or Request.progress).turns
 
     def of_extraction(self, extraction: Extraction, files: Mapping[str, Source]) -> Transcript:
         """The conversation of a finished extraction, whose tracks were written to `files`."""
-        voices = {}
-        for name, target in extraction.plan.targets.items():
-            alone = timeline.subtract(target.turns or [], target.others)
-            voices[name] = Voice(files[name], extraction.speech(name), alone=alone)
-        return self.transcribe(voices, extraction.plan.recording, extraction.request.progress)
+        voices = {name: Voice(files[name], extraction.speech(name)) for name in extraction.speakers()}
+        return self.transcribe(voices, progress=extraction.request.progress)
 
     def transcribe(
         self, voices: Mapping[str, Voice], recording: Recording | None = None, progress: Progress = Request.progress
