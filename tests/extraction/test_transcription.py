@@ -20,7 +20,8 @@ from ps4_hf.extraction.tracks import Track
 from ps4_hf.extraction.transcription import Transcriber, Voice
 from ps4_hf.extraction.transcription.alignment import first_frames
 from ps4_hf.extraction.transcription.passages import passages
-from ps4_hf.extraction.transcription.recognition import Text, looped
+from ps4_hf.extraction.transcription.recognition import Text, Word, looped
+from ps4_hf.extraction.transcription.words import is_believable, sentences, without_leaks
 
 JOHN = "I measured the kitchen again this morning, and the new table will only just fit through the door."
 
@@ -143,6 +144,40 @@ def test_english_and_mandarin_in_one_meeting(transcribe, shared):
     words = [word.text for turn in turns if turn.speaker == "li" for word in turn.words]
     assert "kitchen" in text_of(turns, "john")
     assert len(words) > 20 and sum("\u4e00" <= word[0] <= "\u9fff" for word in words) > 0.9 * len(words)
+
+
+def spoken(text, start=0.0, log_probability=-0.1):
+    return [
+        Word(start + n / 4, start + (n + 1) / 4, f" {word}", log_probability) for n, word in enumerate(text.split())
+    ]
+
+
+def test_sentences_need_time_and_confidence_but_short_words_do_not():
+    assert is_believable(spoken("Yeah.", log_probability=-3), 0.4) and is_believable(spoken("Are they suing him?"), 1.3)
+    assert not is_believable(spoken("I'm not forcing you.", log_probability=-1.9), 1.3)
+    assert not is_believable(spoken("Thank you so much for watching."), 0.5)
+
+
+def test_words_that_leak_into_another_track_are_written_once():
+    ann = spoken("Yeah, we need to talk") + spoken("we need more", 9)
+    bob = spoken("Yeah. He need to talk. Fine.", 0.1, -0.6) + spoken("we need more", 20, -0.6)
+    kept = {name: "".join(word.text for word in own) for name, own in without_leaks({"bob": bob, "ann": ann}).items()}
+    assert kept == {"ann": " Yeah, we need to talk we need more", "bob": " Yeah. He Fine. we need more"}
+
+
+def test_turns_end_with_sentences_and_pauses():
+    words = spoken("Ask Mrs. Lee, or J. Smith. Why? So") + spoken("then", 5) + spoken("...", 9)
+    assert [turn.text for turn in sentences(words, "a")] == ["Ask Mrs. Lee, or J. Smith.", "Why?", "So", "then"]
+
+
+@pytest.mark.parametrize(("first", "lengths"), [(Text([], 8.0), [20, 12]), (Text([], None), [20, 10, 9])])
+def test_what_whisper_leaves_undone_is_heard_again(transcribe, monkeypatch, first, lengths):
+    heard, answers = [], iter([first])
+    monkeypatch.setattr(transcribe, "language", "en")
+    monkeypatch.setattr(transcribe.whisper, "encode", lambda clips: heard.extend(map(len, clips)) or clips)
+    monkeypatch.setattr(transcribe.whisper, "texts", lambda clips, *_: [next(answers, Text([], 30.0)) for _ in clips])
+    transcribe(np.random.default_rng(0).standard_normal(30 * RATE, np.float32), [(0, 9.8), (15, 23.6)])
+    assert [round(length / RATE) for length in heard] == lengths
 
 
 def test_a_loop_is_cut_to_one_round_but_people_may_repeat():
