@@ -12,7 +12,7 @@ import numpy as np
 
 from ...annotations.timeline import Span, Turn
 from ...audio import SAMPLE_RATE
-from .passages import MARGIN, Passage
+from .passages import Passage
 from .recognition import Word
 
 SHORTEST_WORD, LONGEST_PAUSE, LONGEST_TURN = 0.05, 1.0, 20.0  # seconds
@@ -26,9 +26,7 @@ def placed(words: Sequence[Word], passage: Passage) -> list[Word]:
     """Words moved from a passage's times to the recording's. Those that Whisper made up for a piece are left out."""
     places, held = passage.places(), defaultdict(list)
     for word in words:
-        index = _span_of(word, places)
-        is_in_gap = word.start >= places[index][1] - MARGIN  # then it is the next piece's first
-        held[min(index + is_in_gap, len(places) - 1)].append(word)
+        held[_span_of(word, places)].append(word)
     kept = []
     for index, own in held.items():
         piece = passage.pieces[index]
