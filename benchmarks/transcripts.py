@@ -28,7 +28,7 @@ from ps4_hf.evaluation.text import tokens
 from ps4_hf.extraction.transcription import Transcriber
 from ps4_hf.teachers.speaker import SpeakerEncoder
 
-# The mixture's words given to the turns; the tracks, as `ps4 extract` does; the tracks only where people overlap.
+# The mixture's words given to the turns; the tracks; the tracks only in overlaps, as `ps4 extract` does.
 SYSTEMS = ["usual", "tracks", "recording"]
 
 

@@ -75,8 +75,7 @@ class Transcriber:
 
         Args:
             tracks: What `extract_tracks` returned.
-            recording: For a model that harms speech: Whisper then hears this where one person talks alone. The tracks
-                must be of everyone in it.
+            recording: Give it if the tracks are of everyone in it. Whisper then hears it where one person talks alone.
             progress: Is told the stage and the seconds done, at every token. It may raise to cancel.
         """
         turns = [Turn(*span, name) for name, track in tracks.items() for span in track.speech]
@@ -90,8 +89,11 @@ class Transcriber:
 
     def of_extraction(self, extraction: Extraction, files: Mapping[str, Source]) -> Transcript:
         """The conversation of a finished extraction, whose tracks were written to `files`."""
-        voices = {name: Voice(files[name], extraction.speech(name)) for name in extraction.speakers()}
-        return self.transcribe(voices, progress=extraction.request.progress)
+        voices = {}
+        for name, target in extraction.plan.targets.items():
+            alone = timeline.subtract(target.turns or [], target.others)  # unknown without everyone's turns
+            voices[name] = Voice(files[name], extraction.speech(name), alone=alone)
+        return self.transcribe(voices, extraction.plan.recording, extraction.request.progress)
 
     def transcribe(
         self, voices: Mapping[str, Voice], recording: Recording | None = None, progress: Progress = Request.progress
