@@ -117,7 +117,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("meetings", type=Path, help="the simulated meetings")
-    parser.add_argument("--count", type=int, default=4, help="of simulated meetings")
+    parser.add_argument("--count", type=int, default=3, help="of simulated meetings")
     parser.add_argument("--seconds", type=int, default=120, help="of each")
     parser.add_argument("--model", default="mini")
     parser.add_argument("--verifier")
