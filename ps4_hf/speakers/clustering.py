@@ -56,7 +56,7 @@ def _voices(segments: Sequence[Segment], least: float, num_speakers: int | None)
         labels = hierarchy.fcluster(tree, limit, criterion)
         totals = np.bincount(labels, [segment.solo_seconds for segment in segments])
         large = [label for label in np.argsort(-totals) if totals[label] >= min(least, totals.max())]
-        return [[segments[index] for index in np.flatnonzero(labels == label)] for label in large]
+        return [[segments[index] for index in np.flatnonzero(labels == label).tolist()] for label in large]
 
     split = max(SPLIT * (1 - scale.others), LEAST_SPLIT * (1 - scale.clarity(TYPICAL_SECONDS) ** 2))
     groups = rejoined(speakers(top - 1 + split, "distance"), scale)

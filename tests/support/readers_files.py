@@ -10,9 +10,10 @@ import torch
 from transformers import GenerationConfig
 
 from ps4_hf.annotations.timeline import Turn
-from ps4_hf.teachers import speaker, vad
+from ps4_hf.teachers import segmentation, speaker, vad
 from ps4_hf.teachers.campplus import CamPlusPlus
 from ps4_hf.teachers.resnet import ResNet34
+from huggingface_hub import hf_hub_download
 from support.corpora import write_real_ps4, write_real_t
 from support.meetings import ami_files, write_annotation, write_audio, write_meeting
 from support.models import RATE, tiny_model, voice
@@ -25,6 +26,7 @@ REPOSITORIES = {
     "REAL-TSE/REAL-T": "real-t",
     "funasr/campplus": "campplus",
     vad.DEFAULT_SOURCE: "vad",
+    segmentation.DEFAULT_SOURCE: "segmentation",
     **dict.fromkeys(speaker.DEFAULT_SOURCES.values(), "resnet34"),
     **{f"openai/whisper-{size}": "whisper" for size in ("tiny", "base", "small", "large-v2", "large-v3")},
 }
@@ -36,6 +38,9 @@ def write_repositories(folder):
     write_real_ps4(folder / "real-ps4", splits={"TRAIN": 1}, **SMALL)
     write_real_t(folder / "real-t", recordings=1, **SMALL)
     write_energy_vad(folder / "vad" / "VAD")
+    trained = hf_hub_download(segmentation.DEFAULT_SOURCE, segmentation.WEIGHTS_FILE)  # so that speech is found
+    (folder / "segmentation/onnx").mkdir(parents=True)
+    shutil.copyfile(trained, folder / "segmentation" / segmentation.WEIGHTS_FILE)
     torch.manual_seed(0)
     for name, network in (("resnet34", ResNet34()), ("campplus", CamPlusPlus())):
         (folder / name).mkdir()
