@@ -5,19 +5,21 @@
     python benchmarks/extraction.py --cases 8x9-12 8x12-12         what mixed lengths cost
     python benchmarks/extraction.py --mini --cases 2 5 30 600
 
-Each side runs in a process of its own, warmed up, with default settings. Every clip of every repeat has a new length
-and a new enrollment, and the target talks throughout, so nothing is skipped. The baseline takes 30 s at a time; it is
-timed on the first `--baseline-seconds`, and scaled to the whole. The weights are seeded, and nothing is downloaded.
+Each side runs in a process of its own, warmed up, with default settings, and the median counts. Every clip has a new
+length and a new enrollment, and the target talks throughout, so nothing is skipped. The baseline takes 30 s at a time;
+it is timed on the first `--baseline-seconds`, and scaled to the whole. The weights are seeded; nothing is downloaded.
 """
 
 import argparse
 import logging
-from functools import partial
+from contextlib import ExitStack
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import torch
-from harness import apart, baseline_network, describe, peak_gigabytes, standins, timed
+from harness import baseline_network, describe, new_process, peak_gigabytes, standins, timed
 
 from ps4_hf import PS4Extractor, pipeline
 from ps4_hf.audio import SAMPLE_RATE
@@ -53,7 +55,8 @@ def baseline(options):
     return run
 
 
-def ours(options, **settings):
+def ours(options, precision, batch_size):
+    settings = {"precision": precision, "batch_size": batch_size or None}
     quiet_transformers()
     logging.getLogger("ps4_hf.extraction").setLevel(logging.ERROR)
     model = (PS4Extractor.from_pretrained("mini") if options.mini else standins.seeded_ps4()).to(options.device)
@@ -73,22 +76,43 @@ def ours(options, **settings):
     return run
 
 
-def measure(side, options):
-    """For each case: the median seconds, the peak memory so far, and the first clip's output."""
-    run, results = side(options), []
+@cache
+def warmed_up(name, *settings):
+    """This process's side."""
+    run = {"baseline": baseline, "ours": ours}[name](parse_options(), *settings)
     run(clips_of("2", 50))
-    for case in options.cases:
-        times = []
-        for repeat in range(options.repeats):
-            clips = clips_of(case, repeat)
-            seconds, (output, done) = timed(partial(run, clips), options.device)
-            times.append(seconds * sum(len(mixture) for mixture, _ in clips) / done)
-        is_whole = len(clips[0][0]) <= WINDOW
-        results.append((np.median(times), peak_gigabytes(options.device), output if is_whole else None))
-    return results
+    return run
 
 
-def main():
+def measure(side, case, repeat):
+    """The seconds for all of a case, the peak memory so far, and the first output."""
+    run, clips, device = warmed_up(*side), clips_of(case, repeat), parse_options().device
+    seconds, (output, done) = timed(partial(run, clips), device)
+    if device.startswith("cuda"):
+        torch.cuda.empty_cache()  # the other sides' batches follow the free memory
+    return seconds * sum(len(mixture) for mixture, _ in clips) / done, peak_gigabytes(device), output
+
+
+def compare(processes, case, repeats):
+    """Print a row for each of our sides. All sides take turns, since a machine's speed drifts."""
+    runs = {side: [] for side in processes}
+    for repeat in range(repeats):
+        for side, process in processes.items():
+            runs[side].append(process.submit(measure, side, case, repeat).result())
+    results = {side: (np.median([run[0] for run in own]), *own[-1][1:]) for side, own in runs.items()}
+    plain = results.pop(("baseline",), None)
+    seconds = sum(len(mixture) for mixture, _ in clips_of(case, 0)) / SAMPLE_RATE
+    for (_, precision, batch_size), (fast, peak, output) in results.items():
+        cells = [case, precision, batch_size or "auto", f"{fast:.2f} s", f"{seconds / fast:.1f}x", f"{peak:.2f}"]
+        if plain:
+            slow, their_peak, expected = plain
+            cells += [f"{slow:.2f} s", f"{their_peak:.2f}", f"{slow / fast:.2f}x"]
+            if len(output) == len(expected):
+                cells.append(f"{si_sdr(torch.tensor(output), torch.tensor(expected), 0):.0f} dB")
+        print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def parse_options():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cases", nargs="+", default=["3", "13", "30", "120"], help="smallest first, for the memory")
     parser.add_argument("--precisions", nargs="+", default=["auto"])
@@ -98,31 +122,19 @@ def main():
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--reference", type=Path, help="a folder with another implementation, as the baseline")
     parser.add_argument("--mini", action="store_true", help="time the bundled model alone")
-    options = parser.parse_args()
+    return parser.parse_args()
+
+
+def main():
+    options = parse_options()
     print(describe(options.device))
     print("| Seconds | Precision | Batch | Ours | Real time | Peak GB | Baseline | Its peak GB | Ratio | Agreement |")
     print("|---|---|---|--:|--:|--:|--:|--:|--:|--:|")
-    plain = None if options.mini else apart(measure, baseline, options)
-    for precision in options.precisions:
-        for batch_size in options.batch_sizes:
-            side = partial(ours, precision=precision, batch_size=batch_size or None)
-            for index, (fast, peak, output) in enumerate(apart(measure, side, options)):
-                case = options.cases[index]
-                seconds = sum(len(mixture) for mixture, _ in clips_of(case, 0)) / SAMPLE_RATE
-                cells = [
-                    case,
-                    precision,
-                    batch_size or "auto",
-                    f"{fast:.2f} s",
-                    f"{seconds / fast:.1f}x",
-                    f"{peak:.2f}",
-                ]
-                if plain:
-                    slow, their_peak, expected = plain[index]
-                    cells += [f"{slow:.2f} s", f"{their_peak:.2f}", f"{slow / fast:.2f}x"]
-                    if output is not None:
-                        cells.append(f"{si_sdr(torch.tensor(output), torch.tensor(expected), 0):.0f} dB")
-                print("|", " | ".join(map(str, cells)), "|", flush=True)
+    sides = [*[("baseline",)] * (not options.mini), *product(["ours"], options.precisions, options.batch_sizes)]
+    with ExitStack() as stack:
+        processes = {side: stack.enter_context(new_process()) for side in sides}
+        for case in options.cases:
+            compare(processes, case, options.repeats)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from support import standins
 
 from ps4_hf.loading import released
 
-__all__ = ["apart", "baseline_network", "describe", "peak_gigabytes", "standins", "timed"]
+__all__ = ["apart", "baseline_network", "describe", "new_process", "peak_gigabytes", "standins", "timed"]
 
 
 def baseline_network(device, reference=None):
@@ -61,7 +61,11 @@ def describe(device):
     return f"{torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}, PyTorch {torch.__version__}"
 
 
+def new_process():
+    """One whose peak memory is its own."""
+    return ProcessPoolExecutor(1, get_context("spawn"))
+
+
 def apart(function, *arguments):
-    """Run in a new process, whose peak memory is its own."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+    with new_process() as process:
+        return process.submit(function, *arguments).result()

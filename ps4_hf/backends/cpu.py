@@ -50,7 +50,9 @@ class TiledBlock(nn.Module):
             order = lengths.argsort(descending=True, stable=True)
             return self.forward(x[order], lengths[order])[order.argsort()]
         time, band = self.layers
-        along_time, across_bands = tiles.AlongTime(time, frames, bands), tiles.AcrossBands(band, frames, bands)
+        values = tiles.TILE_VALUES // 2 if self.learns else tiles.TILE_VALUES  # the backward pass keeps every gate
+        along_time = tiles.AlongTime(time, frames, bands, values)
+        across_bands = tiles.AcrossBands(band, frames, bands, values)
         for tiled, layer in ((along_time, self.block.time), (across_bands, self.block.band)):
             if self.learns:
                 x = _Recomputed.apply(tiled, x, *(weight for weight in layer.parameters() if weight.requires_grad))

@@ -4,7 +4,8 @@ That beats many threads in one large call: no core waits for another at every LS
 be mapped and faulted in afresh, and padding is never computed. The backward pass computes each tile again, so it holds
 the gates of one tile at a time.
 
-Features are [batch, bands, frames, features], with the longest row first. `frames` counts each row's own.
+Features are [batch, bands, frames, features], with the longest row first. `frames` counts each row's own, and
+`values` is the most LSTM states per direction in a tile.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,7 +20,7 @@ from torch.nn import functional as F
 from ..model.layers import ResidualLstm, State
 from .threads import side_by_side
 
-TILE_VALUES = 1 << 20  # LSTM states per direction in a tile: 128 frames of the released model
+TILE_VALUES = 1 << 20  # 128 frames of the released model
 
 Tile: TypeAlias = tuple[slice, slice, slice]  # rows, bands and frames
 
@@ -51,9 +52,9 @@ class Gradients:
 class AcrossBands:
     """Frames don't affect each other here, so a tile is some frames of a row, run through the layer itself."""
 
-    def __init__(self, layer: ResidualLstm, frames: list[int], bands: int) -> None:
+    def __init__(self, layer: ResidualLstm, frames: list[int], bands: int, values: int) -> None:
         self.layer = layer
-        most = TILE_VALUES // (bands * layer.rnn.hidden_size)
+        most = values // (bands * layer.rnn.hidden_size)
         self.tiles = [
             (slice(row, row + 1), slice(None), span)
             for row, count in enumerate(frames)
@@ -78,20 +79,20 @@ class AcrossBands:
 class AlongTime:
     """Time can't be cut into independent tiles, so each direction sweeps through them, carrying its state."""
 
-    def __init__(self, layer: ResidualLstm, frames: list[int], bands: int) -> None:
+    def __init__(self, layer: ResidualLstm, frames: list[int], bands: int, values: int) -> None:
         self.layer = layer
         size, threads = layer.rnn.hidden_size, torch.get_num_threads()
         self.norm_tiles = [
             (slice(row, row + 1), group, slice(count))
             for row, count in enumerate(frames)
-            for group in _spans(0, bands, TILE_VALUES // (4 * count * size), multiple=threads)
+            for group in _spans(0, bands, values // (4 * count * size), multiple=threads)
         ]
         self.sweeps = []
         for group in _spans(0, bands, bands, multiple=max(1, threads // 2)):
             tiles = []
             for start, stop in pairwise(sorted({0, *frames})):
                 rows = sum(count >= stop for count in frames)
-                most = TILE_VALUES // (rows * (group.stop - group.start) * size)
+                most = values // (rows * (group.stop - group.start) * size)
                 tiles += [(slice(rows), group, span) for span in _spans(start, stop, most, multiple=2)]
             self.sweeps += [Sweep(layer, tiles, backward) for backward in (False, True)]
 

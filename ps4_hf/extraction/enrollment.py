@@ -14,7 +14,7 @@ from ..annotations import timeline
 from ..annotations.timeline import Span, Turn
 from ..audio import SAMPLE_RATE, Samples, Source
 from .pauses import PAUSE_SECONDS, is_steady, without_pauses
-from .spans import slices
+from .spans import slices, without_offset
 
 if TYPE_CHECKING:
     from .recording import Recording
@@ -145,5 +145,5 @@ def _speech(blocks: Iterable[Samples], limit: int, name: str) -> Samples:
     kept = without_pauses(np.concatenate(parts))[:limit]
     if not np.ptp(kept) or (np.ptp(kept) < 2 * FAINT_PEAK and is_steady(kept)):
         raise ValueError(f"{name}: the enrollment is silent")
-    centred = kept - kept.mean()
+    centred = without_offset(kept)
     return centred / np.abs(centred).max()

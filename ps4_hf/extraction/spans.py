@@ -8,7 +8,14 @@ from ..audio import SAMPLE_RATE, Samples
 
 FRAME = SAMPLE_RATE // 20  # samples
 SILENCE_SECONDS = 1.0  # a shorter one is not worth a cut
+LEAST_OFFSET = 0.03  # of the sound's deviation
 FADE = SAMPLE_RATE // 50  # samples over which a span fades in and out
+
+
+def without_offset(samples: Samples) -> Samples:
+    """Any sound has a slight mean. That is left, so that the network gets what the authors' code would give it."""
+    mean = samples.mean()
+    return samples - mean if abs(mean) > LEAST_OFFSET * samples.std() else samples
 
 
 def frames_of(samples: Samples) -> Samples:

@@ -61,7 +61,7 @@ def _stretches(plan: Plan) -> Iterator[Stretch]:
             needed = timeline.subtract(_within(target.processed, window), silent)
             clip = spans.gathered(window.samples, timeline.clip(needed, 0, seconds))
             has_sound = len(clip) and np.ptp(clip)
-            parts[name] = Part(target, needed, clip - clip.mean()) if has_sound else Part(target, [], clip[:0])
+            parts[name] = Part(target, needed, spans.without_offset(clip)) if has_sound else Part(target, [], clip[:0])
         yield Stretch(plan, window, parts)
 
 
@@ -112,7 +112,7 @@ def separated(pool: list[Stretch], inference: Inference, usual_gain: float, want
 
 def _review(part: Part, window: Window, wants_speech: bool) -> None:
     """Set the network's output beside the recording, and beside what is known of who talks."""
-    target, mixture = part.target, window.samples - window.samples.mean()
+    target, mixture = part.target, spans.without_offset(window.samples)
     alone, others = (timeline.intersect(_within(known, window), part.needed) for known in (target.alone, target.others))
     finds_speech = wants_speech and target.turns is None
     if not (alone or others or finds_speech):

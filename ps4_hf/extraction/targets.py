@@ -16,7 +16,7 @@ from ..speakers import Speech, Voiceprint, find_muting, find_speech, find_speech
 from .enrollment import ENROLLED, Enrollment, Enrollments, is_named, read_spans, solo_spans
 from .people import People, Person
 from .recording import Recording
-from .spans import widened
+from .spans import widened, without_offset
 
 MARGIN = 0.25  # seconds processed on each side of a turn, for the faint edges of words
 LEAST_SOLO = 1.0  # seconds; with a shorter enrollment, the network loses more words than it frees
@@ -206,7 +206,7 @@ def _find_everyone(plan: Plan, speech: Speech, count: int | None) -> None:
 
 def _enrolled_by(solos: Mapping[str, Sequence[Span]], recording: Recording) -> dict[str, Person | None]:
     return {
-        name: Person(clip - clip.mean()) if len(clip) >= LEAST_SOLO * SAMPLE_RATE and np.ptp(clip) else None
+        name: Person(without_offset(clip)) if len(clip) >= LEAST_SOLO * SAMPLE_RATE and np.ptp(clip) else None
         for name, clip in read_spans(recording, solos).items()
     }
 

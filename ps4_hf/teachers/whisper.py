@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.checkpoint import checkpoint
 from transformers import AutoConfig, WhisperForConditionalGeneration, WhisperProcessor
 from transformers.models.whisper.tokenization_whisper import LANGUAGES
 
@@ -32,12 +31,9 @@ class Whisper(Frozen):
     Args:
         dtype: Of the matrix products. Norms and the residual stream stay in float32, which keeps the gradient closer.
         trim: Run the encoder on each row and a second of silence, not on 30 s. That is faster, and a different loss.
-
-    Set `recompute` to run the encoder's layers again in the backward pass, instead of keeping their activations.
     """
 
     mel_filters: Tensor
-    recompute = False
 
     def __init__(
         self,
@@ -130,7 +126,7 @@ class Whisper(Frozen):
         if frames is not None:
             mask = fill_padding(x.new_zeros(len(x), 1, 1, x.shape[1]), (frames + 1) // 2, -torch.inf)
         for layer in encoder.layers:
-            x = checkpoint(layer, x, mask, use_reentrant=False) if self.recompute else layer(x, mask)
+            x = layer(x, mask)
         return encoder.layer_norm(x), mask
 
     def _decode(self, tokens: Tensor, encoded: Tensor, mask: Tensor | None) -> Tensor:

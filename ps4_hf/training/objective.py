@@ -57,9 +57,7 @@ class Objective:
         }
         weights = args.weights(PROXY_LOSSES)
         losses: dict[str, Any] = {name: load().to(device) for name, load in loaders.items() if name in weights}
-        # On a CPU the separator takes most of the time, and Whisper the memory. There a batch gains a teacher nothing.
-        if "ce" in losses and device.type == "cpu":
-            losses["ce"].whisper.recompute = args.activation_checkpointing
+        # On a CPU, a batch gains a teacher no speed, and costs memory.
         return cls(losses, weights, 1 if device.type == "cpu" else _gpu_rows(device, whisper_dtype))
 
     def obstacle(self, name: str, row: Row) -> str | None:

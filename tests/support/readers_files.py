@@ -7,13 +7,13 @@ import av
 import numpy as np
 import soundfile
 import torch
+from huggingface_hub import hf_hub_download
 from transformers import GenerationConfig
 
 from ps4_hf.annotations.timeline import Turn
 from ps4_hf.teachers import segmentation, speaker, vad
 from ps4_hf.teachers.campplus import CamPlusPlus
 from ps4_hf.teachers.resnet import ResNet34
-from huggingface_hub import hf_hub_download
 from support.corpora import write_real_ps4, write_real_t
 from support.meetings import ami_files, write_annotation, write_audio, write_meeting
 from support.models import RATE, tiny_model, voice

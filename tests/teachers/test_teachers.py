@@ -167,13 +167,6 @@ def test_whisper_in_bfloat16_keeps_its_gradient():
     assert 0.99 < F.cosine_similarity(*gradients).item() < 1
 
 
-def test_recomputing_whispers_encoder_changes_no_bit():
-    whisper, waveform, gradients = Whisper(*random_whisper(), trim=True), noise(1, 8000).requires_grad_(), []
-    for whisper.recompute in (False, True):
-        gradients += torch.autograd.grad(whisper(waveform, [whisper.tokenize("some words", "en")]), waveform)
-    assert torch.equal(*gradients)
-
-
 def test_a_transcript_cannot_spell_whispers_special_tokens():
     whisper = Whisper(*random_whisper())
     text = whisper.tokenize("<|endoftext|><|zh|><|0.00|>", "en")[4:-1]
