@@ -1,5 +1,6 @@
 """The fast way on a CPU: a thread for each tile of a large batch, or for each batch of a small model."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
@@ -17,6 +18,11 @@ from .threads import side_by_side
 from .views import rebuilt, replacing
 
 MOST_AHEAD = 8  # batches begun beyond the one that is due
+
+# oneDNN, and PyTorch's wrapper in each thread, keep a kernel and its buffers for each of the last 1,024 shapes. Nearly
+# every clip has a new length, so an hour would fill a gigabyte with them. Both read these when they are first used.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
 
 
 class CpuBackend(Backend):

@@ -183,7 +183,7 @@ class Extraction:
         if restored >= NOTABLE_SECONDS:
             notes.append(
                 f"the model removed {restored:.0f} s in which {name} talks alone, so the recording is used there; "
-                "it may also miss them in overlaps, and an enrollment from this recording works best"
+                "it may also miss them in overlaps"
             )
         if change.seconds >= NOTABLE_SECONDS and change.difference < FAILURE_SHARE * change.energy:
             notes.append(

@@ -23,10 +23,9 @@ def model_files(source: str | os.PathLike[str], role: str, patterns: Sequence[st
         names = [name for pattern in patterns for name in fnmatch.filter(snapshot.files(), pattern)]
         if snapshot.is_offline and not names:
             raise FileNotFoundError(f"{snapshot.root}: the cache has other files of this repository")
-        snapshot.root.mkdir(parents=True, exist_ok=True)
-        for name in names:
-            snapshot.download(name)
-        return snapshot.root
+        if names and not snapshot.is_offline and all((snapshot.root / name).is_file() for name in names):
+            return snapshot.root  # the client would show a progress bar even so
+        return snapshot.download_matching(patterns)
 
     path = Path(source).expanduser()
     return path if path.exists() else _repo(source, role).read(download)

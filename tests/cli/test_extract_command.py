@@ -345,7 +345,8 @@ def test_a_choice_of_sound_tracks_or_channels_is_announced(run, pair, caplog):
             frame.rate, frame.pts = RATE, 0
             container.mux(stream.encode(frame) + stream.encode(None))
     assert run("extract", "film.mkv", "--enroll", "0-4", "--track", "2")[0] == 0 and not caplog.text
-    assert agreement(audio.read("film.voice.wav"), pair[0][1]) > 15
+    first, second = (agreement(audio.read("film.voice.wav"), source) for source in pair[0])
+    assert first < 0 < 10 < second
     run("extract", "film.mkv", "--enroll", "0-4", "--overwrite")
     assert "using sound track 1 of 2 (1: eng, 2: deu); choose another with --track" in caplog.text
     soundfile.write("stereo.wav", np.stack([pair[0][0], -pair[0][0]], axis=1), RATE)

@@ -31,6 +31,7 @@ from ps4_hf.evaluation.columns import COLUMNS, METRICS
 from ps4_hf.evaluation.journal import Journal
 from ps4_hf.evaluation.run import evaluate
 from ps4_hf.evaluation.systems import system_names
+from ps4_hf.extraction.inference import Inference
 
 RATE = 16_000
 SECONDS = 2.4  # DNSMOS repeats this to a single window
@@ -194,7 +195,13 @@ def test_a_run_resumes_and_notices_changes(corpus, run, tmp_path, monkeypatch):
     model, calls = PS4Extractor.from_pretrained("mini"), Counter()
     model.save_pretrained(tmp_path / "model")
     options = {"models": tmp_path / "model", "metrics": "timing,leak", "vad_model": write_energy_vad(tmp_path / "vad")}
-    counting(monkeypatch, PS4Extractor, "separate", calls)
+    separate = Inference.separate
+
+    def counted(self, mixtures, speakers):
+        calls["separate"] += len(mixtures)
+        return separate(self, mixtures, speakers)
+
+    monkeypatch.setattr(Inference, "separate", counted)
     counting(monkeypatch, listening, "speech", calls)
 
     def work():
@@ -218,7 +225,7 @@ def test_a_run_resumes_and_notices_changes(corpus, run, tmp_path, monkeypatch):
 
 def test_a_models_failure_is_counted_and_tried_again(corpus, run, tmp_path, monkeypatch):
     outputs = iter([np.full(RATE, np.nan, np.float32), *[gated(corpus[0])] * 4])
-    monkeypatch.setattr(PS4Extractor, "separate", lambda *_: next(outputs))
+    monkeypatch.setattr(Inference, "separate", lambda _, mixtures, speakers: [next(outputs) for _ in mixtures])
     assert run(models="mini")["systems"]["mini"]["overall"]["failed"] == 1
     assert scores(tmp_path / "out")[0]["note"] == "the model failed: its output is NaN or infinite"
     assert len(scores(tmp_path / "out/mini/AMI", "tse_audio_mapping.csv")) == 3

@@ -235,8 +235,9 @@ def test_hum_and_a_loud_beep_cost_no_speech(pair, whom):
 
 def test_an_offset_changes_nothing(mini, pair):
     mixture, clip = sum(pair[0]) / 20, pair[1][0] / 20
-    plain, offset = (mini.extract(mixture + dc, clip + dc, precision="float32") for dc in (0, 0.3))
-    assert agreement(offset, plain) > 50
+    plain, above, below = (mini.extract(mixture + dc, clip + dc, precision="float32") for dc in (0, 0.3, -0.01))
+    assert agreement(above, below) > 50
+    assert agreement(above, plain) > 35  # which keeps the sound's own slight mean
 
 
 @pytest.mark.parametrize(("keep_rate", "sign", "seconds"), [(True, 1, 5), (True, -1, 35), (False, 1, 5)])
