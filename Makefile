@@ -12,10 +12,10 @@ PYTEST := -m pytest --quiet --numprocesses auto --maxprocesses 4 --dist workstea
 FLOORS := .venv/floors
 FLOOR_TOOLS := hypothesis|librosa|markdown-it-py|playwright|pytest|pytest-xdist|tensorboard|TextGrid
 # The tests that lean on those libraries most.
-FLOOR_TESTS := tests/audio tests/backends tests/cli tests/data tests/export tests/io tests/loading tests/model \
-	tests/teachers tests/web tests/corpus/test_corpus_sources.py tests/extraction/test_pipeline.py \
-	tests/evaluation/test_evaluation_models.py tests/evaluation/test_evaluation_rules.py \
-	tests/training/test_training.py tests/training/test_training_hub.py
+FLOOR_TESTS := tests/audio/test_audio.py tests/backends tests/cli/test_transcripts.py tests/data tests/export \
+	tests/io/test_hub_requests.py tests/loading tests/teachers tests/web/test_server.py \
+	tests/corpus/test_corpus_sources.py tests/extraction/test_pipeline.py \
+	tests/evaluation/test_evaluation_models.py tests/training/test_training_hub.py
 
 .PHONY: demo test test-floors gpu lint
 
