@@ -17,7 +17,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
-from meeteval.wer import cp_word_error_rate
 from rapidfuzz.distance import Levenshtein
 
 from ps4_hf import PS4Extractor, audio, extract_tracks
@@ -100,6 +99,8 @@ def normalized(word):
 
 def errors(truth, heard, overlaps):
     """cpWER's errors, split by the time of the true word, or of the inserted one."""
+    from meeteval.wer import cp_word_error_rate
+
     sides = timed_tokens(truth, overlaps), timed_tokens(heard, overlaps)
     result = cp_word_error_rate(
         *({name: " ".join(token for token, _ in own) for name, own in side.items()} for side in sides)
