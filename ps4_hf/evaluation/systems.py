@@ -145,19 +145,21 @@ def separate(
         return inference.separate(mixtures, [speakers[pairs[row].enrollment] for row in rows])
 
     def run(batch: list[int]) -> dict[int, str]:
-        """Write a batch's outputs, and return the errors by row."""
+        """Write a batch's missing outputs, and return the errors by row."""
         rows, errors = [row for row in batch if not is_done(row)], {}
+        if not rows:
+            return {}
         for row in rows:
             paths[row].unlink(missing_ok=True)
         try:
-            outputs = outputs_of(rows)
+            outputs = dict(zip(batch, outputs_of(batch), strict=True))  # all of it, so that a resumed run rounds alike
         except (ValueError, RuntimeError, OSError) as error:  # such as running out of memory on one long clip
-            if len(rows) > 1:  # only the row that causes it fails
+            if len(batch) > 1:  # only the row that causes it fails
                 return {failed: cause for row in rows for failed, cause in run([row]).items()}
             return {rows[0]: f"the model failed: {str(error).strip().partition(chr(10))[0]}"}
-        for row, output in zip(rows, outputs, strict=True):
-            if np.isfinite(output).all():
-                audio.write(paths[row], at_peak(output), subtype="PCM_16")
+        for row in rows:
+            if np.isfinite(outputs[row]).all():
+                audio.write(paths[row], at_peak(outputs[row]), subtype="PCM_16")
                 journal.add({keys[row]: files_digest([paths[row]])})
             else:
                 errors[row] = "the model failed: its output is NaN or infinite"

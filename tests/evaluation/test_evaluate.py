@@ -26,7 +26,7 @@ from typer.testing import CliRunner
 
 from ps4_hf import PS4Extractor, audio
 from ps4_hf.cli import app
-from ps4_hf.evaluation import listening, published
+from ps4_hf.evaluation import listening, published, systems
 from ps4_hf.evaluation.columns import COLUMNS, METRICS
 from ps4_hf.evaluation.journal import Journal
 from ps4_hf.evaluation.run import evaluate
@@ -195,19 +195,13 @@ def test_a_run_resumes_and_notices_changes(corpus, run, tmp_path, monkeypatch):
     model, calls = PS4Extractor.from_pretrained("mini"), Counter()
     model.save_pretrained(tmp_path / "model")
     options = {"models": tmp_path / "model", "metrics": "timing,leak", "vad_model": write_energy_vad(tmp_path / "vad")}
-    separate = Inference.separate
-
-    def counted(self, mixtures, speakers):
-        calls["separate"] += len(mixtures)
-        return separate(self, mixtures, speakers)
-
-    monkeypatch.setattr(Inference, "separate", counted)
+    counting(monkeypatch, systems, "at_peak", calls)  # once for each output that is written
     counting(monkeypatch, listening, "speech", calls)
 
     def work():
         calls.clear()
         run(**options)
-        return calls["separate"], calls["speech"]
+        return calls["at_peak"], calls["speech"]
 
     assert work()[0] == 4
     first = scores(tmp_path / "out")
@@ -224,7 +218,7 @@ def test_a_run_resumes_and_notices_changes(corpus, run, tmp_path, monkeypatch):
 
 
 def test_a_models_failure_is_counted_and_tried_again(corpus, run, tmp_path, monkeypatch):
-    outputs = iter([np.full(RATE, np.nan, np.float32), *[gated(corpus[0])] * 4])
+    outputs = iter([np.full(RATE, np.nan, np.float32), *[gated(corpus[0])] * 7])
     monkeypatch.setattr(Inference, "separate", lambda _, mixtures, speakers: [next(outputs) for _ in mixtures])
     assert run(models="mini")["systems"]["mini"]["overall"]["failed"] == 1
     assert scores(tmp_path / "out")[0]["note"] == "the model failed: its output is NaN or infinite"
