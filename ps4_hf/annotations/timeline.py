@@ -129,3 +129,10 @@ def to_frames(spans: Spans, frames: int, rate: float = 100.0) -> "np.ndarray":
     for start, end in spans:
         mask[max(0, int(rate * start)) : max(0, int(rate * end))] = True
     return mask
+
+
+def runs(mask: "np.ndarray") -> list[list[int]]:
+    """The start and stop of each run of true frames."""
+    import numpy as np
+
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2).tolist()

@@ -1,6 +1,6 @@
 """Where, and in which number format, the network runs fastest."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 
 import torch
 
@@ -61,4 +61,4 @@ def running_in(dtype: torch.dtype, device: torch.device) -> AbstractContextManag
     """A context in which the matrix products use `dtype`, while norms, sums and transforms keep float32."""
     if dtype in (torch.bfloat16, torch.float16):
         return torch.autocast(device.type, dtype)
-    return nullcontext() if device.type == "meta" else torch.autocast(device.type, enabled=False)
+    return torch.autocast(device.type, enabled=False)

@@ -31,8 +31,7 @@ def silences(samples: Samples) -> list[Span]:
 
 def spans_of(frames: np.ndarray, hop: int) -> list[Span]:
     """The runs of true frames, which are `hop` samples apart."""
-    edges = np.flatnonzero(np.diff(frames, prepend=False, append=False)) * hop / SAMPLE_RATE
-    return list(zip(edges[::2].tolist(), edges[1::2].tolist(), strict=True))
+    return [(start * hop / SAMPLE_RATE, stop * hop / SAMPLE_RATE) for start, stop in timeline.runs(frames)]
 
 
 def widened(spans: list[Span], seconds: float) -> list[Span]:

@@ -112,11 +112,12 @@ def separated(pool: list[Stretch], inference: Inference, usual_gain: float, want
 
 def _review(part: Part, window: Window, wants_speech: bool) -> None:
     """Set the network's output beside the recording, and beside what is known of who talks."""
-    target, mixture = part.target, spans.without_offset(window.samples)
+    target = part.target
     alone, others = (timeline.intersect(_within(known, window), part.needed) for known in (target.alone, target.others))
     finds_speech = wants_speech and target.turns is None
     if not (alone or others or finds_speech):
         return
+    mixture = spans.without_offset(window.samples)
     comparison = level.Comparison(part.voice, mixture)
     part.change = comparison.change(others)
     lost = comparison.lost(alone)

@@ -19,7 +19,7 @@ from .recording import Recording
 from .spans import widened, without_offset
 
 MARGIN = 0.25  # seconds processed on each side of a turn, for the faint edges of words
-LEAST_SOLO = 1.0  # seconds; with a shorter enrollment, the network loses more words than it frees
+LEAST_SOLO = 1.0  # seconds; less is not trusted as an enrollment, and the turns are kept as recorded
 ALWAYS = [(0.0, math.inf)]
 FINDING, EXTRACTING = "Finding speakers", "Extracting"
 

@@ -1,7 +1,7 @@
 """Differentiable levels, spectra and filter banks, computed in their input's precision whatever the autocast mode."""
 
 import math
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 
 import torch
 from torch import Tensor
@@ -19,7 +19,7 @@ INT16_SCALE = 32768
 
 def without_autocast(x: Tensor) -> AbstractContextManager[object]:
     """A context in which matrix products on this tensor's device keep their inputs' precision."""
-    return nullcontext() if x.is_meta else torch.autocast(x.device.type, enabled=False)
+    return torch.autocast(x.device.type, enabled=False)
 
 
 def at_peak(waveform: Tensor) -> Tensor:

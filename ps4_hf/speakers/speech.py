@@ -125,13 +125,13 @@ def _segments(section: Section, end_seconds: float) -> list[Segment]:
         return min(float((section.first + frame) * FRAME_SECONDS), end_seconds)
 
     def spans(frames: np.ndarray, mask: np.ndarray) -> list[Span]:
-        return [(seconds(frames[0] + start), seconds(frames[0] + stop)) for start, stop in _runs(mask[frames])]
+        return [(seconds(frames[0] + start), seconds(frames[0] + stop)) for start, stop in timeline.runs(mask[frames])]
 
     segments = []
     for lane in range(LANES):
         alone = ~np.delete(active, lane, axis=1).any(1)
         sure = np.delete(lanes, lane, axis=1).sum(1) < UNLIKELY
-        for start, stop in timeline.merge(_runs(active[:, lane]), PAUSE / FRAME_SECONDS):
+        for start, stop in timeline.merge(timeline.runs(active[:, lane]), PAUSE / FRAME_SECONDS):
             duration = (stop - start) * FRAME_SECONDS
             if duration < SHORTEST:
                 continue
@@ -140,8 +140,3 @@ def _segments(section: Section, end_seconds: float) -> list[Segment]:
                 doubt = float(several[frames].mean())
                 segments.append(Segment(*bounds, lane, spans(frames, alone), spans(frames, sure), doubt))
     return sorted(segments, key=lambda segment: segment.start)
-
-
-def _runs(mask: np.ndarray) -> list[list[int]]:
-    """The start and stop of each run of true values."""
-    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2).tolist()

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..backends.precision import has_fast_bfloat16, running_in
+from ..model.features import without_autocast
 from .frozen import Frozen
 from .loading import model_files
 
@@ -64,7 +65,7 @@ class Segmentation(Frozen):
     def forward(self, waveform: Tensor) -> Tensor:
         """[batch, samples] to log probabilities, [batch, frames, classes], as the ONNX file computes them."""
         # On a CPU these layers are fastest in float32, and a window at a time, whose maps stay in the cache.
-        with torch.autocast(waveform.device.type, enabled=False):
+        with without_autocast(waveform):
             x = torch.cat([self._features(part) for part in waveform.split(1 if waveform.is_cpu else len(waveform))])
         x = self.lstm(x.mT)[0]
         for linear in self.linear:

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..annotations import timeline
 from ..audio import SAMPLE_RATE, Samples
 from ..io.extras import require
 from ..loading.released import read_tensors
@@ -64,7 +65,7 @@ def speech_spans(probabilities: np.ndarray, seconds: float) -> list[tuple[float,
     sums = np.convolve(probabilities, np.ones(SMOOTHING))[:frames]
     voiced = sums / np.minimum(np.arange(1, frames + 1), SMOOTHING) >= THRESHOLD
     runs: list[list[int]] = []
-    for start, stop in np.flatnonzero(np.diff(voiced, prepend=False, append=False)).reshape(-1, 2).tolist():
+    for start, stop in timeline.runs(voiced):
         # Speech lasts through a short pause, and any voiced frame renews it. Only a long run begins it.
         opens = stop - start > MIN_SPEECH
         if runs and (start <= runs[-1][1] or (opens and start - SMOOTHING - runs[-1][1] < MERGED_GAP)):

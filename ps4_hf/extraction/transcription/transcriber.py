@@ -91,7 +91,7 @@ class Transcriber:
         """The conversation of a finished extraction, whose tracks were written to `files`."""
         voices = {}
         for name, target in extraction.plan.targets.items():
-            alone = timeline.subtract(target.turns or [], target.others)  # unknown without everyone's turns
+            alone = [] if target.turns is None else target.alone  # not sure enough without everyone's turns
             voices[name] = Voice(files[name], extraction.speech(name), alone=alone)
         return self.transcribe(voices, extraction.plan.recording, extraction.request.progress)
 
