@@ -28,7 +28,7 @@ test: .venv/installed-test
 test-floors: $(FLOORS)/installed
 	$(FLOORS)/bin/python $(PYTEST) $(FLOOR_TESTS)
 
-# It installs and downloads nothing, so a GPU image keeps its own PyTorch. BENCHMARKS holds flags for both benchmarks.
+# It installs and downloads nothing, so a GPU image keeps its own PyTorch. BENCHMARKS holds flags for the first two benchmarks.
 GPU_PYTHON = PYTHONPATH=. HF_HUB_OFFLINE=1 $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 gpu:
 	@$(GPU_PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("PyTorch finds no CUDA device")'
@@ -38,6 +38,7 @@ gpu:
 		--batch-sizes 0 4 --baseline-seconds 300 $(BENCHMARKS) || status=1; \
 	$(GPU_PYTHON) benchmarks/training.py --whisper large-v3 --batch-size 4 --seconds 5 30 --steps 6 \
 		$(BENCHMARKS) || status=1; \
+	$(GPU_PYTHON) benchmarks/supervised.py --config small --speech_folder ps4_hf/pretrained/voices || status=1; \
 	exit $$status
 
 lint: .venv/installed-test

@@ -1,4 +1,4 @@
-"""How well a model separates unseen speakers, and how well it stays silent for strangers.
+"""How well a model separates unseen speakers, tells them apart, and stays silent for strangers.
 
     python benchmarks/quality.py SPEECH_FOLDER [--model mini] [--verifier ID] [--rooms DIR]
 
@@ -17,11 +17,13 @@ from scipy.signal import fftconvolve
 from ps4_hf import PS4Extractor, audio
 from ps4_hf.cli.errors import quiet_transformers
 from ps4_hf.data.speech import find_speech
+from ps4_hf.extraction.inference import Inference
 from ps4_hf.io.tables import read_table
 from ps4_hf.model.measures import si_sdr
 from ps4_hf.teachers.speaker import SpeakerEncoder
 
 SHORTEST, LONGEST = 3, 10  # seconds of an utterance
+CLIPS_EACH = 10
 
 
 def load(name):
@@ -66,6 +68,25 @@ def separation(model, clips, genders, pairs, options):
     print(f"{seconds / busy:.0f}x real time on these clips, enrollments included")
 
 
+def verification(model, clips):
+    """The speaker encoder's equal error rate over all pairs of 3 s clips, dry and through one random equaliser each."""
+    rng = np.random.default_rng(3)
+    chosen = [(speaker, path) for speaker, paths in clips.items() for path in rng.permutation(paths)[:CLIPS_EACH]]
+    speakers = np.array([speaker for speaker, _ in chosen])
+    dry = np.stack([audio.read(path)[: SHORTEST * audio.SAMPLE_RATE] for _, path in chosen])
+    spectra = np.fft.rfft(dry)
+    gains_db = [np.interp(np.linspace(0, 8, spectra.shape[1]), range(9), rng.normal(0, 6, 9)) for _ in dry]
+    pairs = np.triu_indices(len(chosen), 1)
+    same = (speakers[:, None] == speakers)[pairs]
+    for name, waveforms in {"dry": dry, "equalised": np.fft.irfft(spectra * 10 ** (np.array(gains_db) / 20))}.items():
+        embeddings = Inference(model).embed(list(waveforms))
+        embeddings /= np.linalg.norm(embeddings, axis=1, keepdims=True)
+        ranked = same[np.argsort((embeddings @ embeddings.T)[pairs])]
+        missed, accepted = np.cumsum(ranked) / ranked.sum(), 1 - np.cumsum(~ranked) / np.sum(~ranked)
+        error = np.maximum(missed, accepted).min()
+        print(f"The speaker encoder's equal error rate on {len(chosen)} {name} clips: {error:.1%}")
+
+
 def muting(model, clips, rooms, cases, options):
     rng, levels = np.random.default_rng(1), {}
     for _ in range(cases):
@@ -97,6 +118,7 @@ def main():
     genders = {row["speaker"]: row["gender"] for _, row in read_table(args.speech / "index.tsv", ["gender"])}
     if args.pairs:
         separation(model, clips, genders, args.pairs, options)
+    verification(model, clips)
     if args.muting:
         muting(model, clips, args.rooms and audio.find(args.rooms), args.muting, options)
 

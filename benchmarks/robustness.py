@@ -2,8 +2,8 @@
 
     python benchmarks/robustness.py DATA [--model mini] [--pairs 50]
 
-DATA holds `speech/` (as for quality.py), `rooms/` and `noise/`. Every condition has the same voices. The reference is
-the target as it reaches the microphone: with its echoes, and without the noise.
+DATA holds `speech/` (as for quality.py), `rooms/`, `noise/`, and `meetings/ami/` with RTTM files. Every condition has
+the same voices. The reference is the target as it reaches the microphone: with its echoes, and without noise.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from quality import decibels, draw, held_out_clips, load
 from scipy import signal
 
 from ps4_hf import audio
+from ps4_hf.annotations import read_annotation, timeline
 from ps4_hf.audio import SAMPLE_RATE
 from ps4_hf.data.acoustics import reverberated
 from ps4_hf.model.measures import si_sdr
@@ -50,6 +51,26 @@ def conditions(target, other, third, enrollment, here, there, noise):
     }
 
 
+def meetings(model, folder):
+    """Each person is enrolled by up to 4 s of their first solo speech. The rest of the solo speech is measured."""
+    levels = defaultdict(list)
+    for path in audio.find(folder):
+        recording = audio.read(path)
+        solos = timeline.solo(read_annotation(path.with_suffix(".rttm")))
+        frames = {name: timeline.to_frames(spans, len(recording), SAMPLE_RATE) for name, spans in solos.items()}
+        for own in frames.values():
+            enrolled, later = np.split(np.flatnonzero(own), [min(4 * SAMPLE_RATE, own.sum() // 2)])
+            if len(enrolled) < 1.5 * SAMPLE_RATE:
+                continue
+            voice = model.extract(recording, recording[enrolled], mute=False)
+            others = np.flatnonzero(np.any(list(frames.values()), axis=0) & ~own)
+            for kind, samples in {"the target": later, "other people": others}.items():
+                if len(samples) >= SAMPLE_RATE:
+                    levels[kind].append(decibels(voice[samples], recording[samples]))
+    for kind, own in levels.items():
+        print(f"Real meetings without muting, the median level of {kind}: {np.median(own):+.1f} dB ({len(own)} cases)")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -79,6 +100,7 @@ def main():
         print(f"| {name} | {np.mean(own):.1f} ± {error:.1f} dB | {np.mean(np.array(own) < 0):.0%} |")
     down = np.mean(np.array(absent) <= -20)
     print(f"The target absent, two others talking: median {np.median(absent):.1f} dB, and 20 dB down in {down:.0%}")
+    meetings(model, args.data / "meetings" / "ami")
 
 
 if __name__ == "__main__":

@@ -109,7 +109,8 @@ def baseline(options, args, device, gradient):
 def ours(args, accelerator, gradient):
     dtype = training_dtype(args, accelerator.device)
     learner = Learner(load_model(args), args, dtype)
-    stepper = Stepper(accelerator, learner, Objective.load(args, ["en"], accelerator.device, dtype), args)
+    objective = Objective.load(args, ["en"], accelerator.device, dtype)
+    stepper = Stepper(accelerator, learner, args)
 
     def keep(*_):
         if not gradient:
@@ -117,7 +118,7 @@ def ours(args, accelerator, gradient):
 
     stepper.optimizers[0].register_step_pre_hook(keep)
     torch.set_flush_denormal(True)  # as `train` does
-    return lambda batch: stepper.step([batch], 0.0)
+    return lambda batch: stepper.step([partial(objective.loss, batch)], 0.0)
 
 
 def measure(side, options, folder, steps):

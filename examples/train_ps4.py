@@ -4,15 +4,8 @@ With no arguments it continues TaurenMountain/PS4 on REAL-PS4. See docs/training
 """
 
 from ps4_hf.cli.errors import reporting
-from ps4_hf.training.parsing import parse_arguments
+from ps4_hf.cli.train import run_training
 
 if __name__ == "__main__":
     with reporting():
-        arguments = parse_arguments()  # first, so that a misspelt key doesn't wait for torch to load
-
-        from accelerate import PartialState
-
-        from ps4_hf.training.loop import train
-
-        train(arguments)
-        PartialState().destroy_process_group()
+        run_training()

@@ -25,6 +25,7 @@ from support.pages import PAGES, ROOT, anchors, links, tokens
 from torch.distributed.run import get_args_parser
 
 from ps4_hf.cli import app
+from ps4_hf.pretrained import VOICES_FOLDER
 from ps4_hf.training.ablation.plan import Study
 from ps4_hf.training.parsing import parse_arguments, parse_flags
 
@@ -34,6 +35,8 @@ ONLY_PARSED = r"^ps4 (serve|ablate)|benchmarks/|dataset_scripts/|^torchrun|--mul
 # Flags that make a command short.
 ADDED = {
     TRAINER: "--max_steps 1 --batch_size 1 --validation_fraction 0",
+    "ps4 train": "--max_steps 1 --batch_size 1 --validation_fraction 0",
+    "--config small": "--speaker_pretraining_steps 0 --mixture_seconds 0.3 --enrollment_seconds 0.3",
     "ps4 corpus build": "--workers 1",
 }
 # The made-up meeting lasts 8 s.
@@ -57,7 +60,9 @@ def ps4(words, run, whole):
         command = command.commands[words.pop(0)]
     for parameter in command.params:
         parameter.required &= whole
-    if words or whole:
+    if command.name == "train":
+        parse_arguments(words)
+    elif words or whole:
         with suppress(typer.Exit):  # --help
             parse_flags(command.make_context("ps4", words).args)  # those that `ablate` passes on to training
 
@@ -163,6 +168,7 @@ def made_up(tmp_path_factory):
     folder = tmp_path_factory.mktemp("made-up")
     readers_files.write_repositories(folder / "hub")
     readers_files.write_files(folder / "files")
+    shutil.copytree(VOICES_FOLDER, folder / "files" / "speech")
     (folder / "files" / "examples").symlink_to(ROOT / "examples")
     return folder
 

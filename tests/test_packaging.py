@@ -30,7 +30,9 @@ def test_the_wheel_holds_the_whole_package_and_nothing_else(tmp_path):
     source = tmp_path / "source"
     shutil.copytree(ROOT / "ps4_hf", source / "ps4_hf", ignore=shutil.ignore_patterns("__pycache__", ".*"))
     expected = {path.relative_to(source).as_posix() for path in source.rglob("*") if path.is_file()}
-    for name in ("setup.cfg", "pyproject.toml", "MANIFEST.in", "README.md", "LICENSE"):
+    configs = shutil.copytree(ROOT / "examples/configs", source / "examples/configs")
+    expected |= {f"ps4_hf/configs/{path.name}" for path in configs.iterdir()}
+    for name in ("setup.cfg", "setup.py", "pyproject.toml", "MANIFEST.in", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     for package in list(source.rglob("__init__.py")):
         (package.parent / "__pycache__").mkdir()
@@ -38,7 +40,7 @@ def test_the_wheel_holds_the_whole_package_and_nothing_else(tmp_path):
     subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, source], check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
-    assert {"ps4_hf/py.typed", "ps4_hf/pretrained/mini/model.safetensors"} < expected
+    assert {"ps4_hf/py.typed", "ps4_hf/pretrained/mini/model.safetensors", "ps4_hf/configs/small.yaml"} < expected
 
 
 def test_every_requirement_is_pinned_within_its_bounds():

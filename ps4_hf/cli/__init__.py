@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from . import ablate, convert, corpus, dataset, demo, evaluate, export, extract, serve
+from . import ablate, convert, corpus, dataset, demo, evaluate, export, extract, serve, train
 from .errors import reporting
 from .startup import as_meant
 
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 for command in (demo.demo, extract.extract, evaluate.evaluate, convert.convert, export.export, serve.serve):
     app.command()(command)
+app.command(context_settings=train.OWN_PARSER)(train.train)
 app.command(context_settings=ablate.PASSING_ON)(ablate.ablate)
 app.add_typer(corpus.app, name="corpus")
 app.add_typer(dataset.app, name="dataset")

@@ -20,10 +20,11 @@ def find_speech(folder: str | os.PathLike[str], split: str = "train") -> dict[st
     The labels come from an index with the columns `path` and `speaker`, and optionally `split`, of which only the
     named one is taken. Without an index, each subfolder is a speaker, as in LibriSpeech and VoxCeleb.
     """
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     entries = {entry.name.lower(): entry for entry in folder.iterdir()}
     clips: dict[str, set[Path]] = defaultdict(set)
-    if index := next((entries[name] for name in INDEX_NAMES if name in entries), None):
+    index = next((entries[name] for name in INDEX_NAMES if name in entries), None)
+    if index:
         for line, row in read_table(index, ("path", "speaker"), ALIASES):
             path = folder / row["path"].replace("\\", "/")
             if row.get("split", split).lower() != split:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import count, takewhile
 from typing import Self, TypeVar
 
 import numpy as np
@@ -10,7 +11,6 @@ import torch
 from torch import Tensor
 
 from ..audio import SAMPLE_RATE
-from ..data.simulation import SimulatedPair
 from ..model.padding import pad_rows
 from .rows import Clip, Row
 
@@ -72,33 +72,13 @@ class Batch:
         return [row.enrollment.samples for row in self.rows]
 
 
-@dataclass(frozen=True)
-class SimulatedBatch:
-    """Simulated pairs, each used for both of its voices."""
-
-    mixture: Tensor
-    target: Tensor
-    enrollment: Tensor
-    voice: Tensor
-    encoder_only: bool
-
-    @classmethod
-    def of(cls, pairs: Sequence[SimulatedPair], encoder_only: bool, device: torch.device) -> Self:
-        arrays = (
-            np.stack([pair.mixture for pair in pairs]).repeat(2, axis=0),
-            np.concatenate([pair.targets for pair in pairs]),
-            np.concatenate([pair.enrollments for pair in pairs]),
-            np.concatenate([pair.voices for pair in pairs]),
-        )
-        mixture, target, enrollment, voice = (torch.from_numpy(array).to(device) for array in arrays)
-        return cls(mixture, target, enrollment, voice, encoder_only)
-
-
-def read_ahead(load: Callable[[int], Loaded], steps: range) -> Iterator[Loaded]:
-    """`load(step)` for each step, with the next one loading meanwhile."""
+def read_ahead(load: Callable[[int], Loaded], first: int, end: float) -> Iterator[Loaded]:
+    """`load(step)` for each step before `end`, which may be infinite, with the next one loading meanwhile."""
+    if first >= end:
+        return
     with ThreadPoolExecutor(1) as pool:
-        pending = pool.submit(load, steps[0]) if steps else None
-        for step in steps:
-            assert pending
-            current, pending = pending, pool.submit(load, step + 1) if step + 1 in steps else None
+        pending = pool.submit(load, first)
+        for step in takewhile(lambda step: step < end, count(first + 1)):
+            current, pending = pending, pool.submit(load, step)
             yield current.result()
+        yield pending.result()

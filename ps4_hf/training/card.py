@@ -11,8 +11,8 @@ from ..io.provenance import location, public_name
 from ..pretrained import DEFAULT_MODEL
 from .arguments import TrainingArguments
 from .checkpoints import CURVES, Progress
-from .objective import speaker_source
-from .sources import Sources
+from .objective import SKIPS, speaker_source
+from .plan import Plan
 
 HEARD = (
     f"**{DEFAULT_MODEL}, where this run started, has heard all of REAL-PS4.** Rows from that dataset are held out of "
@@ -22,13 +22,6 @@ MAYBE_HEARD = (
     "The rows were held out of this run. The starting model may have been trained on them, "
     f"as {DEFAULT_MODEL} was on all of REAL-PS4."
 )
-SKIPS = {
-    "ce/long_audio": "rows too long for the CE loss",
-    "ce/long_transcript": "rows whose transcript is too long for the CE loss",
-    "ce/no_transcript": "rows without a transcript for the CE loss",
-    "vad/no_segments": "rows without segments for the VAD loss",
-    "nonfinite_steps": "steps with a NaN or infinite loss or gradient",
-}
 
 
 def caveat(args: TrainingArguments) -> str:
@@ -38,14 +31,14 @@ def caveat(args: TrainingArguments) -> str:
     return HEARD if args.start_has_heard(args.validation_dataset_name or args.dataset_name) else MAYBE_HEARD
 
 
-def model_card(args: TrainingArguments, sources: Sources, progress: Progress, name: str, finished: bool) -> str:
+def model_card(args: TrainingArguments, plan: Plan, progress: Progress, name: str) -> str:
     """`name` is what the usage example loads."""
-    base, real = args.model_name_or_path, bool(sources.training)
+    base, real = args.model_name_or_path, bool(plan.training)
     metadata = ModelCardData(
         library_name="ps4-hf",
         pipeline_tag="audio-to-audio",
         tags=["target-speaker-extraction", "ps4", *(["lora"] if args.lora_rank else [])],
-        language=[code for code in sources.languages if re.fullmatch("[a-z]{2,3}", code)] or None,
+        language=[code for code in plan.languages if re.fullmatch("[a-z]{2,3}", code)] or None,
         base_model=base if _on_hub(base) else None,
         datasets=[args.dataset_name] if real and _on_hub(args.dataset_name) else None,
     )
@@ -56,26 +49,26 @@ def model_card(args: TrainingArguments, sources: Sources, progress: Progress, na
         f"---\n{metadata.to_yaml()}\n---",
         f"# {code_span(name)}",
         f"{kind} for target speaker extraction, trained with ps4-hf {origin}. These are the weights of step "
-        f"{progress.best_step}, {chosen} after {progress.step} of {sources.total_steps} steps.",
+        f"{progress.best_step}, {chosen} after {progress.step} of {plan.total_steps(progress)} steps.",
         f"```python\nfrom ps4_hf import PS4Extractor\n\nmodel = PS4Extractor.from_pretrained({name!r})\n"
         'voice = model.extract("meeting.wav", "enrollment.wav")\n```',
         "## Data",
-        _data(args, sources, progress),
+        _data(args, plan, progress),
         "## Losses and teachers",
-        markdown_table(("Loss", "Weight", "Teacher or target"), _losses(args, sources.languages)),
-        f"Optimizer: {args.optimizer} at up to {args.learning_rate:g}, {sources.step_size} rows a step.",
+        markdown_table(("Loss", "Weight", "Teacher or target"), _losses(args, plan.languages)),
+        f"Optimizer: {args.optimizer} at up to {args.learning_rate:g}, {plan.step_size} rows a step.",
         "## Validation",
         *_validation(args, progress),
-        *([f"![Training curves]({CURVES})"] if finished else []),
+        *([f"![Training curves]({CURVES})"] if plan.is_finished(progress) else []),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _data(args: TrainingArguments, sources: Sources, progress: Progress) -> str:
+def _data(args: TrainingArguments, plan: Plan, progress: Progress) -> str:
     lines = []
     for title, source, rows in (
-        ("Training", args.dataset_name, sources.training),
-        ("Validation", args.validation_dataset_name or args.dataset_name, sources.validation),
+        ("Training", args.dataset_name, plan.training),
+        ("Validation", args.validation_dataset_name or args.dataset_name, plan.validation),
     ):
         if rows:
             subsets = ", ".join(map(code_span, sorted({row.subset for row in rows})))
@@ -85,9 +78,9 @@ def _data(args: TrainingArguments, sources: Sources, progress: Progress) -> str:
                 f"{title}: {_source(source)} ({subsets}). Rows: {len(rows):,}; recordings: {recordings:,}; "
                 f"minutes of mixtures: {minutes:,.1f}."
             )
-    if sources.simulator:
-        place = _source(args.speech_folder) if args.speech_folder else "the training rows' enrollments"
-        lines.append(f"Mixtures simulated from {len(sources.simulator.clips)} speakers in {place}.")
+    if plan.supervised:
+        place = " and ".join(map(_source, args.speech_folders())) or "the training rows' enrollments"
+        lines.append(f"Mixtures simulated from {len(plan.supervised.voices.clips)} speakers in {place}.")
     lines += [f"Skipped {SKIPS[reason]}: {count:,}." for reason, count in progress.skipped.items()]
     return "\n".join(f"- {line}" for line in lines)
 
@@ -100,6 +93,8 @@ def _losses(args: TrainingArguments, languages: Sequence[str]) -> Iterable[Seque
         "vad": "The target's segments",
         "dnsmos": "DNSMOS P.835, overall score",
         "si_sdr": "The clean voice",
+        "snr": "The clean voice, or silence",
+        "spectrum": "The clean voice's compressed magnitudes",
         "level": "The clean voice's level, or silence",
         "speaker_id": "The voice's label",
     }

@@ -22,7 +22,7 @@ from safetensors import SafetensorError
 from ..io.files import atomic
 from ..io.provenance import public_name
 from ..loading.released import read_tensors
-from .arguments import TrainingArguments
+from .arguments import PROXY_LOSSES, TrainingArguments
 from .tally import Tally
 
 STATE, PROGRESS, BEST = "state.pt", "progress.json", "best"
@@ -34,8 +34,10 @@ PUBLISHED = (*MODEL_FILES, CARD, CURVES, HISTORY)
 def settings(args: TrainingArguments, **facts: object) -> dict[str, Any]:
     """What makes a run this run, without any path. `facts` stand for the sources and the batch size."""
     fixed = {one.name: getattr(args, one.name) for one in fields(args) if not one.metadata["resumable"]}
+    fixed |= {f"{loss}_weight": args.weights().get(loss, 0.0) for loss in PROXY_LOSSES}  # this stands for `task`
     for name in ("whisper_model", "speaker_model", "metric_models"):
-        if isinstance(source := fixed[name], dict):
+        source = fixed[name]
+        if isinstance(source, dict):
             fixed[name] = {key: public_name(one) for key, one in source.items()}
         elif source:
             fixed[name] = public_name(source)
@@ -54,6 +56,7 @@ class Progress:
     skipped: dict[str, int] = field(default_factory=dict)  # rows by "loss/reason", and "nonfinite_steps"
     nonfinite_in_a_row: int = 0
     unlogged: Tally = field(default_factory=Tally)
+    seconds: float = field(default=0.0, compare=False)  # of training, without the time that loading took
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -65,7 +68,8 @@ class Progress:
 
     def check_same_run(self, wanted: dict[str, Any], where: object) -> None:
         saved = settings(TrainingArguments()) | self.settings  # a setting that the checkpoint lacks was at its default
-        if changed := [name for name in wanted if saved.get(name) != wanted[name]]:
+        changed = [name for name in wanted if saved.get(name) != wanted[name]]
+        if changed:
             told = "; ".join(f"{name} was {saved.get(name)} and is now {wanted[name]}" for name in changed)
             raise ValueError(f"{where} holds another run ({told}): restore that, or train somewhere new")
 
@@ -102,7 +106,8 @@ class Output:
         self.folder = folder
         if folder.exists() and not folder.is_dir():
             raise ValueError(f"{folder}: output_dir is a file")
-        if not self.latest and (taken := [name for name in PUBLISHED if (folder / name).exists()]):
+        taken = [name for name in PUBLISHED if (folder / name).exists()]
+        if taken and not self.latest:
             raise ValueError(f"{folder}: training would overwrite its {taken[0]}; choose another output_dir")
 
     @property
@@ -119,12 +124,16 @@ class Output:
             raise ValueError(f"{self.folder}: another run is writing to it") from error
         with held:
             for path in self.folder.glob(".????????????.partial"):
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
             yield
 
     def adopt(self, checkpoint: Path, step: int) -> Path:
         """Copy in a checkpoint from elsewhere."""
-        with atomic(copy := self.folder / f"checkpoint-{step}") as partial:
+        copy = self.folder / f"checkpoint-{step}"
+        with atomic(copy) as partial:
             shutil.copytree(checkpoint, partial)
         return copy
 

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
+from typing import TypeAlias
 
 import torch
 from huggingface_hub.errors import StrictDataclassError
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from ..backends.choice import choose_backend
 from ..backends.plain import Mode
+from ..backends.precision import has_fast_bfloat16
 from ..extraction.extractor import PS4Extractor
 from ..io.extras import require
 from ..io.provenance import location
@@ -18,11 +19,9 @@ from ..model.config import PS4Config
 from ..model.cues import EncodedSpeaker
 from ..model.padding import Lengths
 from .arguments import TrainingArguments
-from .batches import Batch, SimulatedBatch
-from .objective import Objective
+from .batches import Batch
 from .parsing import check_keys
 from .rows import Clip
-from .supervised import level_loss, separation_loss
 from .tally import Tally
 
 LORA_MODULES = r"separator\.blocks\.\d+\.(time|band)\.proj"
@@ -43,38 +42,40 @@ def load_model(args: TrainingArguments) -> PS4Extractor:
         raise ValueError(f"model_config: {error}") from error
 
 
+def unscaled_dtype(dtype: torch.dtype, device: torch.device) -> torch.dtype:
+    """The precision for work that has no loss scaling, in a run whose separator uses `dtype`."""
+    return torch.bfloat16 if dtype != torch.float32 and has_fast_bfloat16(device) else torch.float32
+
+
 class Learner(nn.Module):
     """The model with what only training needs, so that Accelerate sees one module."""
 
-    def __init__(self, model: PS4Extractor, args: TrainingArguments, dtype: torch.dtype, voices: int = 0) -> None:
+    def __init__(
+        self, model: PS4Extractor, args: TrainingArguments, dtype: torch.dtype, classifier: nn.Module | None = None
+    ) -> None:
         super().__init__()
-        config = model.config
-        self.model, self.dtype, self.weights = model, dtype, args.weights()
-        self.trains_encoder = not config.freeze_speaker_encoder
-        if args.speaker_id_weight and not (self.trains_encoder and config.speaker_cue == "embedding"):
-            raise ValueError("speaker_id_weight needs an embedding to train: {freeze_speaker_encoder: false}")
-        self.classifier = nn.Linear(config.speaker_embedding_size, voices) if args.speaker_id_weight else None
+        self.model, self.classifier, self.dtype = model, classifier, dtype
+        self.trains_encoder = not model.config.freeze_speaker_encoder
         self.mode: Mode = "recompute" if args.activation_checkpointing else "store"
         self.save_model = _add_lora(model, args) if args.lora_rank else model.save_pretrained
         self._speakers: dict[Clip, EncodedSpeaker] = {}
 
-    def forward(self, batch: Batch | SimulatedBatch, objective: Objective, tally: Tally) -> Tensor:
-        """Tally the batch's losses, and return a number whose gradient is that of their weighted sum."""
-        if isinstance(batch, SimulatedBatch):
-            return self._simulated(batch, tally)
-        waveform = self.extract(batch, tally)
-        return (waveform * objective(batch, waveform, tally)).sum()
+    def forward(self, loss: "BatchLoss", tally: Tally) -> Tensor:
+        """Processes share their gradients only for what is computed inside this call."""
+        return loss(self, tally)
 
     def extract(self, batch: Batch, tally: Tally) -> Tensor:
         """The raw output for real rows."""
         self.model.speaker_encoder.eval()  # a few enrollments of one meeting would give its norms poor statistics
-        waveform = self._separate(batch.mixture, self._speakers_of(batch), batch.lengths)
-        _tally_gain(waveform, batch.mixture, tally)
-        return waveform
+        return self.separate(batch.mixture, self._speakers_of(batch), tally, batch.lengths)
 
-    def _separate(self, mixture: Tensor, speaker: EncodedSpeaker, lengths: Lengths = None) -> Tensor:
+    def separate(self, mixture: Tensor, speaker: EncodedSpeaker, tally: Tally, lengths: Lengths = None) -> Tensor:
+        """The raw output. Its level is tallied: no proxy loss ties it to the mixture's, and VAD rewards loudness."""
         backend = choose_backend(self.model, self.dtype, self.mode if torch.is_grad_enabled() else "infer")
-        return backend(mixture, speaker, lengths)
+        waveform = backend(mixture, speaker, lengths)
+        output, reference = (x.detach().norm(dim=1) + 1e-8 for x in (waveform, mixture))
+        tally.add("gain_db", 20 * (output / reference).log10())
+        return waveform
 
     def _speakers_of(self, batch: Batch) -> EncodedSpeaker:
         """A frozen encoder's embedding is kept. It is computed alone, so that a resumed run finds the same numbers."""
@@ -87,31 +88,13 @@ class Learner(nn.Module):
                 self._speakers[clip] = self.model.encode_speaker(padded[None, : clip.samples])
         return EncodedSpeaker.join([self._speakers[clip] for clip in clips])
 
-    def _simulated(self, batch: SimulatedBatch, tally: Tally) -> Tensor:
-        self.model.speaker_encoder.train(self.trains_encoder)
-        speaker, losses = self.model.encode_speaker(batch.enrollment), {}
-        if self.classifier:
-            losses["speaker_id"] = F.cross_entropy(self.classifier(speaker.embedding), batch.voice)
-        if not batch.encoder_only:
-            waveform = self._separate(batch.mixture, speaker)
-            losses["si_sdr"] = separation_loss(waveform, batch.mixture, batch.target)
-            if "level" in self.weights:
-                losses["level"] = level_loss(waveform, batch.mixture, batch.target)
-            _tally_gain(waveform, batch.mixture, tally)
-        for name, loss in losses.items():
-            tally.add(name, loss)
-        return torch.stack([self.weights[name] * loss for name, loss in losses.items()]).sum()
-
     def learned(self) -> dict[str, Tensor]:
         """All that training changes. The rest comes from the starting model."""
-        tensors = [*((key, p) for key, p in self.named_parameters() if p.requires_grad), *self.named_buffers()]
-        return {key: tensor.detach() for key, tensor in tensors}
+        trained = {key: weight.detach() for key, weight in self.named_parameters() if weight.requires_grad}
+        return trained | dict(self.named_buffers())
 
 
-def _tally_gain(waveform: Tensor, mixture: Tensor, tally: Tally) -> None:
-    """No loss ties the output's level to the mixture's, and the VAD loss rewards loudness, so it is worth watching."""
-    output, reference = (x.detach().norm(dim=1) + 1e-8 for x in (waveform, mixture))
-    tally.add("gain_db", 20 * (output / reference).log10())
+BatchLoss: TypeAlias = Callable[[Learner, Tally], Tensor]  # a task's loss on one batch
 
 
 def _add_lora(model: PS4Extractor, args: TrainingArguments) -> Callable[[Path], None]:

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import monotonic
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
@@ -19,11 +20,11 @@ from .batches import read_ahead
 from .checkpoints import CARD, CURVES, HISTORY, Progress, settings
 from .learner import Learner, load_model
 from .monitor import Monitor, check_trackers
-from .objective import Objective
 from .optimization import Stepper, learning_rate, training_dtype
-from .sources import Sources
+from .plan import Plan
 from .storage import Storage
 from .tally import Tally
+from .task import Share
 from .validation import Validator, criterion
 
 WAIT = timedelta(hours=6)  # for the other processes, while the first downloads the dataset under the Hub's rate limit
@@ -73,55 +74,66 @@ class Run:
         dtype = training_dtype(args, accelerator.device)
         self.storage = Storage(args) if accelerator.is_main_process else None
         set_seed(args.seed)
+        share = Share(
+            accelerator.device, accelerator.process_index, accelerator.num_processes, args.gradient_accumulation_steps
+        )
         with accelerator.local_main_process_first():
             model = load_model(args)
-            self.sources = sources = Sources(args, accelerator, Path(stack.enter_context(TemporaryDirectory())))
+            scratch = Path(stack.enter_context(TemporaryDirectory()))
+            self.plan = plan = Plan(args, share, model.config, dtype, scratch)
             start = args.model_name_or_path and weights_digest(model)
-            self.learner = Learner(model, args, dtype, sources.simulator.num_voices if sources.simulator else 0)
-            self.objective = Objective.load(args, sources.languages, accelerator.device, dtype)
-            self.validator = Validator(sources.validation, args, accelerator)
-        for reason, count in self.objective.survey(sources.training).items():
-            logger.warning("Skipping %s: %d of %d", card.SKIPS[reason], count, len(sources.training))
-        self.objective.survey(sources.validation)
-        self.stepper = Stepper(accelerator, self.learner, self.objective, args)
+            self.learner = Learner(model, args, dtype, plan.supervised.classifier if plan.supervised else None)
+            self.validator = Validator(plan.validation, args, accelerator)
+        self.stepper = Stepper(accelerator, self.learner, args)
 
-        facts = {"starting model": start, "data": sources.fingerprint(), "rows per step": sources.step_size}
+        facts = {"starting model": start, "data": plan.fingerprint(), "rows per step": plan.step_size}
         resumed = None
         if self.storage:
             stack.enter_context(self.storage.opened())
-            resumed = self.storage.resume(settings(args, **facts), sources.total_steps)
+            resumed = self.storage.resume(settings(args, **facts), plan.most_steps)
         self.progress: Progress
         self.progress, state = broadcast_object_list([resumed])[0]  # so machines need no shared disk
         if state:
             self.stepper.load_state_dict(state)
         logger.info(
-            "%d steps of %d rows on %d x %s in %s; %s weights learn; %d training and %d validation rows",
-            sources.total_steps,
-            sources.step_size,
+            "%s of %d rows on %d x %s in %s; %s weights learn; %s",
+            f"{args.max_minutes:g} minutes in steps" if args.max_minutes else f"{plan.most_steps} steps",
+            plan.step_size,
             accelerator.num_processes,
             accelerator.device.type,
             str(dtype).removeprefix("torch."),
             f"{sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad):,}",
-            len(sources.training),
-            len(sources.validation),
+            plan.summary(),
         )
-        stack.enter_context(self.monitor.tracking(self.progress.settings, self.progress.step, sources.total_steps))
+        progress = self.progress
+        stack.enter_context(self.monitor.tracking(progress.settings, progress.step, plan.total_steps(progress)))
 
     def to_the_end(self) -> Progress:
-        args, progress, total = self.args, self.progress, self.sources.total_steps
-        if not progress.step:
+        if not self.progress.step:
             self.validate()
-        for batches in read_ahead(self.sources.batches, range(progress.step, total)):
-            rate = learning_rate(args, progress.step, total, self.sources.schedule.steps_per_epoch)
-            self.record(self.stepper.step(batches, rate))
-            last = progress.step == total
+        if not self.plan.is_finished(self.progress):
+            self.take_steps()
+        self.conclude()
+        return self.progress
+
+    def take_steps(self) -> None:
+        args, plan, progress = self.args, self.plan, self.progress
+        began = monotonic() - progress.seconds
+        for losses in read_ahead(plan.losses, progress.step, plan.most_steps):
+            rate = learning_rate(args, progress.step, plan.total_steps(progress), plan.steps_per_epoch)
+            tally = self.stepper.step(losses, rate)
+            progress.seconds = monotonic() - began
+            if args.max_minutes:  # all processes must agree on the rate, and on which step is the last
+                (progress.seconds,) = broadcast_object_list([progress.seconds])
+            self.record(tally)
+            last = plan.is_finished(progress)
             if last or progress.step % args.logging_steps == 0:
                 self.log(rate)
             validated = (last or progress.step % args.eval_steps == 0) and self.validate()
             if last or validated or progress.step % args.save_steps == 0:
                 self.save()
-        self.conclude()
-        return progress
+            if last:
+                return
 
     def record(self, tally: Tally | None) -> None:
         progress = self.progress
@@ -131,10 +143,10 @@ class Run:
         progress.nonfinite_in_a_row = 0 if tally else progress.nonfinite_in_a_row + 1
         if tally:
             progress.unlogged.update(tally)
-            self.monitor.advance(progress.step, tally.means(self.args.weights()))
+            self.monitor.advance(progress.step, self.plan.total_steps(progress), tally.means(self.args.weights()))
             return
         logger.warning("Step %d is skipped: a loss or the gradient is NaN or infinite", progress.step)
-        if progress.nonfinite_in_a_row >= min(self.args.max_nonfinite_steps, self.sources.total_steps):
+        if progress.nonfinite_in_a_row >= min(self.args.max_nonfinite_steps, self.plan.most_steps):
             raise ValueError(
                 f"training stopped at step {progress.step}: {progress.nonfinite_in_a_row} steps in a row were NaN or "
                 "infinite; try --precision float32 or a lower learning_rate"
@@ -151,44 +163,48 @@ class Run:
     def validate(self) -> bool:
         """Write the audio samples and, if any rows are held out, score them."""
         progress = self.progress
-        self.monitor.listen(self.learner, self.sources.validation or self.sources.training, progress.step)
-        if not self.sources.validation:
+        self.monitor.listen(self.learner, self.plan.validation or self.plan.training, progress.step)
+        if not self.plan.validation:
             return False
-        scores = self.validator(self.learner, self.objective)
+        scores = self.validator(self.learner, self.plan.objective)
         if self.score not in scores:
             raise ValueError(f"no validation row has the labels for best_metric {self.args.best_metric}")
         progress.validation.append({"step": progress.step, **scores})
         self.monitor.log("validation", progress.validation[-1])
         return True
 
-    def badness(self, entry: dict[str, float]) -> float:
+    def validation_error(self, entry: dict[str, float]) -> float:
+        """The score that picks the best checkpoint, such that lower is better."""
         value = entry[self.score]
-        return math.inf if math.isnan(value) else -value if self.higher_is_better else value
+        if math.isnan(value):
+            return math.inf
+        return -value if self.higher_is_better else value
 
     def save(self) -> None:
         progress = self.progress
         # The start is scored for comparison only: the user has that model already.
-        best = min(progress.validation[1:], key=self.badness, default=None)
+        best = min(progress.validation[1:], key=self.validation_error, default=None)
         progress.best_step = int(best["step"]) if best else progress.step
         if self.storage:
             self.storage.save(progress, self.stepper.state_dict(), self.learner.save_model, self.describe)
 
     def describe(self, folder: Path) -> None:
-        finished = self.progress.step == self.sources.total_steps
         name = (self.storage and self.storage.repo) or self.monitor.folder.resolve().name
-        (folder / CARD).write_text(card.model_card(self.args, self.sources, self.progress, name, finished), "utf-8")
+        (folder / CARD).write_text(card.model_card(self.args, self.plan, self.progress, name), "utf-8")
         curves.write_history(self.progress, folder / HISTORY)
-        if finished:
+        if self.plan.is_finished(self.progress):
             curves.plot_curves(self.progress, folder / CURVES)
 
     def conclude(self) -> None:
         progress = self.progress
         if progress.validation:
             start, *later = progress.validation
-            if min(map(self.badness, later), default=-math.inf) >= self.badness(start):
+            if min(map(self.validation_error, later), default=-math.inf) >= self.validation_error(start):
                 logger.warning("No checkpoint beats the starting model's validation %s", self.args.best_metric)
             if card.caveat(self.args) == card.HEARD:
                 logger.info(card.HEARD.replace("**", ""))
+        if progress.step <= self.args.speaker_pretraining_steps:
+            logger.warning("The run ended within speaker_pretraining_steps, so the separator has learned nothing")
         logger.info("The model of step %d is in %s, with its card and curves", progress.best_step, self.args.output_dir)
         if self.storage:
             self.storage.finish()

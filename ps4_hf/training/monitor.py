@@ -97,8 +97,8 @@ class Monitor:
             for tracker in self.accelerator.trackers:
                 tracker.finish()
 
-    def advance(self, step: int, means: Mapping[str, float]) -> None:
-        self.bar.update(self._task, completed=step, description=in_words(means))
+    def advance(self, step: int, total_steps: int, means: Mapping[str, float]) -> None:
+        self.bar.update(self._task, completed=step, total=total_steps, description=in_words(means))
 
     def log(self, kind: str, entry: Mapping[str, float]) -> None:
         step = int(entry["step"])
@@ -111,16 +111,11 @@ class Monitor:
         for number, row in enumerate(rows[:SAMPLES] if self.accelerator.is_main_process else (), 1):
             batch = Batch.read([row], self.accelerator.device)
             output = learner.extract(batch, Tally())
-            clips = (
-                {"latest": output}
-                if step
-                else {"mixture": batch.mixture, "enrollment": batch.enrollment, "start": output}
-            )
+            inputs = {"mixture": batch.mixture, "enrollment": batch.enrollment}
+            clips = {"latest": output} if step else inputs | {"start": output}
             for name, clip in clips.items():
-                samples, path = (
-                    at_peak(clip[0].nan_to_num(0, 0, 0).numpy(force=True)),
-                    self.folder / "samples" / f"{number}-{name}.wav",
-                )
+                samples = at_peak(clip[0].nan_to_num(0, 0, 0).numpy(force=True))
+                path = self.folder / "samples" / f"{number}-{name}.wav"
                 audio.write(path, samples, subtype="PCM_16")
                 for tracker in self.accelerator.trackers:
                     if tracker.name == "tensorboard":

@@ -8,17 +8,24 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from ..backends.precision import has_fast_bfloat16
 from ..model.padding import take_rows
 from ..teachers.speaker import SpeakerEncoder, default_source
 from ..teachers.whisper import Whisper
 from .arguments import PROXY_LOSSES, TrainingArguments
 from .batches import Batch
+from .learner import Learner, unscaled_dtype
 from .losses import LONG_AUDIO, NO_TRANSCRIPT, ActivityLoss, Anchors, QualityLoss, SimilarityLoss, TranscriptLoss
 from .rows import Clip, Row
 from .tally import Tally
 
 NO_SEGMENTS = "no_segments"
+SKIPS = {
+    "ce/long_audio": "rows too long for the CE loss",
+    "ce/long_transcript": "rows whose transcript is too long for the CE loss",
+    "ce/no_transcript": "rows without a transcript for the CE loss",
+    "vad/no_segments": "rows without segments for the VAD loss",
+    "nonfinite_steps": "steps with a NaN or infinite loss or gradient",
+}
 GPU_BYTES_PER_ROW = 5 << 30  # of a card, for each row that a teacher takes at once; twice that in float32
 
 
@@ -44,8 +51,7 @@ class Objective:
     @classmethod
     def load(cls, args: TrainingArguments, languages: Sequence[str], device: torch.device, dtype: torch.dtype) -> Self:
         """The teachers whose weight isn't 0. Under mixed precision Whisper takes bfloat16, which needs no scaling."""
-        reduced = dtype != torch.float32 and has_fast_bfloat16(device)
-        whisper_dtype = torch.bfloat16 if reduced else torch.float32
+        whisper_dtype = unscaled_dtype(dtype, device)
         encoder = cache(SpeakerEncoder.from_pretrained)
         loaders: dict[str, Callable[[], nn.Module]] = {  # the quickest first, so that a wrong name shows soonest
             "vad": ActivityLoss,
@@ -75,7 +81,8 @@ class Objective:
         skipped: Counter[str] = Counter()
         for key, count in Counter(keys).items():
             for name in self.losses:
-                if reason := self.obstacle(name, examples[key]):
+                reason = self.obstacle(name, examples[key])
+                if reason:
                     skipped[f"{name}/{reason}"] += count
         for name, reason, lack in (
             ("ce", NO_TRANSCRIPT, "a transcript"),
@@ -84,6 +91,11 @@ class Objective:
             if rows and skipped[f"{name}/{reason}"] == len(rows):
                 raise ValueError(f"no row of the dataset has {lack}: add them, or set {name}_weight to 0")
         return dict(skipped)
+
+    def loss(self, batch: Batch, learner: Learner, tally: Tally) -> Tensor:
+        """A number with the gradient of the weighted losses, but not their value: that goes into the tally."""
+        waveform = learner.extract(batch, tally)
+        return (waveform * self(batch, waveform, tally)).sum()
 
     def __call__(self, batch: Batch, waveform: Tensor, tally: Tally) -> Tensor:
         """Tally each loss, and return the weighted mean's gradient: zeros, unless `waveform` requires one.
@@ -94,7 +106,8 @@ class Objective:
         for name, weight in self.weights.items():
             kept = []
             for index, row in enumerate(batch.rows):
-                if reason := self.obstacle(name, row):
+                reason = self.obstacle(name, row)
+                if reason:
                     tally.skip(f"{name}/{reason}")
                 else:
                     kept.append(index)

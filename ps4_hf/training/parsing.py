@@ -3,10 +3,12 @@
 import argparse
 import difflib
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
@@ -25,31 +27,41 @@ class _Parser(argparse.ArgumentParser):
         raise ValueError(message)
 
 
-def parse_arguments(argv: Sequence[str] | None = None) -> TrainingArguments:
+def parse_arguments(argv: Sequence[str] | None = None, program: str | None = None) -> TrainingArguments:
     """Flags override the file given by `--config`, which overrides the defaults."""
-    flags = parse_flags(argv)
+    flags = parse_flags(argv, program)
     settings = read_config(flags.pop("config")) if "config" in flags else {}
     return TrainingArguments(**settings | checked(flags))
 
 
-def parse_flags(argv: Sequence[str] | None) -> dict[str, Any]:
-    """Those that were given, as text."""
+def parse_flags(argv: Sequence[str] | None, program: str | None = None) -> dict[str, Any]:
+    """Those that were given, as text. `program` is how the help says that it is started."""
     parser = _Parser(description=TrainingArguments.__doc__, argument_default=argparse.SUPPRESS, allow_abbrev=False)
-    parser.usage = "accelerate launch %(prog)s [--config FILE.yaml] [--KEY VALUE ...]"
-    parser.add_argument("--config", metavar="FILE", help="YAML whose keys are the names of these flags")
+    parser.usage = f"{program or 'accelerate launch %(prog)s'} [--config FILE.yaml] [--KEY VALUE ...]"
+    about_config = f"YAML whose keys are the names of these flags, or one of {', '.join(shipped_configs())}"
+    parser.add_argument("--config", metavar="FILE", help=about_config)
     defaults = TrainingArguments()
-    for name, one in FIELDS.items():
-        described = f"{one.metadata['help']} (default: {getattr(defaults, name)})"
-        bare: dict[str, Any] = {"nargs": "?", "const": True} if one.type is bool else {}
-        parser.add_argument(f"--{name}", metavar="X", help=described, **bare)
-        if "_" in name:
-            parser.add_argument(f"--{name.replace('_', '-')}", help=argparse.SUPPRESS, **bare)
+    for group in reversed(TrainingArguments.__bases__):
+        section = parser.add_argument_group(group.__doc__)
+        for one in fields(group):
+            described = f"{one.metadata['help']} (default: {getattr(defaults, one.name)})"
+            bare: dict[str, Any] = {"nargs": "?", "const": True} if one.type is bool else {}
+            section.add_argument(f"--{one.name}", metavar="X", help=described, **bare)
+            if "_" in one.name:
+                section.add_argument(f"--{one.name.replace('_', '-')}", help=argparse.SUPPRESS, **bare)
     parser.add_argument("--model", dest="model_name_or_path", help=argparse.SUPPRESS)  # as the `ps4` commands say
     known, rest = parser.parse_known_args(argv)
     check_keys((word.partition("=")[0] for word in rest), [f"--{name}" for name in ("config", *FIELDS)], "argument")
     if rest:
         raise ValueError(f"unexpected argument {rest[0]}")
     return vars(known)
+
+
+def shipped_configs() -> dict[str, Path]:
+    """By name. They lie in a checkout's examples, which a wheel carries inside the package."""
+    package = Path(__file__).parents[1]
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "examples" / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
 def read_config(path: str) -> dict[str, Any]:
@@ -60,6 +72,12 @@ def read_config(path: str) -> dict[str, Any]:
 
 
 def read_yaml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """A file, or else the shipped config of that name."""
+    if not os.path.isfile(path) and re.fullmatch(r"[\w-]+", os.fspath(path)):
+        configs, name = shipped_configs(), os.fspath(path).lower()
+        if name not in configs:
+            raise ValueError(f"{path}: there is no such file, and the shipped configs are {', '.join(configs)}")
+        path = configs[name]
     text = read_text(path)
     with naming(path):
         try:
@@ -121,7 +139,10 @@ def _convert(value: Any, kind: Any) -> Any:
     if origin is list:
         items = value if isinstance(value, list) else filter(str.strip, text.strip("[]").split(","))
         return [] if text.lower() in ("none", "null") else [_convert(item, str) for item in items]
-    if origin is dict and isinstance(mapping := yaml.safe_load(value) if isinstance(value, str) else value, dict):
+    if origin is dict:
+        mapping = yaml.safe_load(value) if isinstance(value, str) else value
+        if not isinstance(mapping, dict):
+            raise ValueError
         return {str(key): item if get_args(kind)[1] is Any else _convert(item, str) for key, item in mapping.items()}
     if origin is Literal and text.lower() in get_args(kind):
         return text.lower()

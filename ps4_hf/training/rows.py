@@ -37,7 +37,8 @@ class Clip:
 
     @classmethod
     def whole(cls, path: str | Path) -> "Clip":
-        if (seconds := audio.duration(path)) < SHORTEST_SECONDS:
+        seconds = audio.duration(path)
+        if seconds < SHORTEST_SECONDS:
             raise ValueError(f"{path}: it lasts {seconds:.3f} s, but training needs {SHORTEST_SECONDS} s")
         return cls(str(path), round(seconds * SAMPLE_RATE))
 
@@ -62,7 +63,8 @@ class Row:
     def within(self, mixture_seconds: float, enrollment_seconds: float) -> "Row":
         """The row cut to size: the enrollment's beginning, and the part of the mixture where the target talks most."""
         row, longest = self, round(mixture_seconds * SAMPLE_RATE)
-        if self.enrollment.samples > (samples := round(enrollment_seconds * SAMPLE_RATE)):
+        samples = round(enrollment_seconds * SAMPLE_RATE)
+        if self.enrollment.samples > samples:
             row = replace(row, enrollment=replace(self.enrollment, samples=samples))
         if self.mixture.samples <= longest:
             return row
@@ -101,9 +103,10 @@ def solo_clips(rows: Sequence[Row]) -> list[list[list[Path]]]:
         if row.speaker:  # a label may mean someone else in another recording
             found[row.subset, row.recording][row.speaker][Path(row.enrollment.path)] = None
     recordings = ([list(clips) for clips in people.values() if len(clips) > 1] for people in found.values())
-    if not (usable := [people for people in recordings if len(people) > 1]):
+    usable = [people for people in recordings if len(people) > 1]
+    if not usable:
         raise ValueError(
-            "si_sdr_weight needs a recording in which two speakers have two enrollments each, or --speech_folder"
+            "a supervised loss needs a recording in which two speakers have two enrollments each, or --speech_folder"
         )
     return usable
 

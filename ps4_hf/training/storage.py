@@ -32,22 +32,24 @@ class Storage:
                 if self.uploader:
                     self.uploader.abandon()
 
-    def resume(self, settings: dict[str, Any], total_steps: int) -> tuple[Progress, dict[str, Any] | None]:
+    def resume(self, settings: dict[str, Any], most_steps: float) -> tuple[Progress, dict[str, Any] | None]:
         """Go on from the furthest of: the output folder, `resume_from_checkpoint` and the repository."""
         found: dict[Path | str, Progress] = {}
-        if latest := self.output.latest:
+        latest = self.output.latest
+        if latest:
             found[latest] = Progress.read(latest / PROGRESS)
         if self.args.resume_from_checkpoint:
             found.update([_named_checkpoint(self.args.resume_from_checkpoint)])
-        if self.repo and (pushed := hub.pushed_progress(self.repo)):
+        pushed = hub.pushed_progress(self.repo) if self.repo else None
+        if self.repo and pushed:
             found[self.repo] = pushed
         if not found:
             return Progress(settings), None
         for place, progress in found.items():
             progress.check_same_run(settings, place)
         place = max(found, key=lambda place: found[place].step)
-        if found[place].step > total_steps:
-            raise ValueError(f"{place} is at step {found[place].step}, past this run's end at step {total_steps}")
+        if found[place].step > most_steps:
+            raise ValueError(f"{place} is at step {found[place].step}, past this run's end at step {most_steps}")
         source = hub.download_checkpoint(place) if isinstance(place, str) else place
         progress, state = Progress.read(source / PROGRESS), read_state(source)
         logger.info("Resuming after step %d, from %s", progress.step, place)
@@ -82,6 +84,8 @@ def _named_checkpoint(name: str) -> tuple[Path | str, Progress]:
         for checkpoint in (folder, folder / hub.LAST, *checkpoints_in(folder)[-1:]):
             if (checkpoint / PROGRESS).exists():
                 return checkpoint, Progress.read(checkpoint / PROGRESS)
-    elif name.count("/") == 1 and name[0] not in "/.~" and (progress := hub.pushed_progress(name)):
-        return name, progress
+    elif name.count("/") == 1 and name[0] not in "/.~":
+        progress = hub.pushed_progress(name)
+        if progress:
+            return name, progress
     raise ValueError(f"resume_from_checkpoint: there is no checkpoint in {name}")

@@ -4,8 +4,10 @@ Each test is also rehearsed on the CPU, with the CUDA backend in the place of th
 tests themselves, but none of cuDNN, the streams or float16.
 """
 
+import json
 import shutil
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,7 @@ from accelerate.state import AcceleratorState
 from support import standins
 from support.corpora import write_real_ps4
 from support.models import KINDS, RATE, agreement, noise, output_and_gradient, tiny_model
-from support.training_runs import arguments, inputs, no_plot, weights  # noqa: F401
+from support.training_runs import SMALL, arguments, inputs, no_plot, weights  # noqa: F401
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ps4_hf import PS4Extractor, audio, pipeline
@@ -24,13 +26,17 @@ from ps4_hf.backends.precision import resolve_precision
 from ps4_hf.cli import app
 from ps4_hf.extraction import people
 from ps4_hf.extraction.inference import Inference
+from ps4_hf.pretrained import VOICES_FOLDER
 from ps4_hf.training.batches import Batch
 from ps4_hf.training.learner import Learner, load_model
 from ps4_hf.training.loop import make_accelerator, train
 from ps4_hf.training.objective import Objective
 from ps4_hf.training.optimization import Stepper, training_dtype
+from ps4_hf.training.parsing import parse_arguments
 from ps4_hf.training.rows import read_rows
+from ps4_hf.training.supervised.task import SupervisedTask
 from ps4_hf.training.tally import Tally
+from ps4_hf.training.task import Share
 
 # ruff: noqa: F811
 
@@ -162,7 +168,7 @@ def test_the_losses_gradient_in_the_default_precision(device, arguments, teacher
     rows, slopes = [every[0], every[1].within(0.4, 0.4), every[-1]], []
     for place, dtype in ((torch.device("cpu"), torch.float32), (device, resolve_precision("auto", device))):
         learner = Learner(load_model(args), args, dtype).to(place).train()
-        loss = learner(Batch.read(rows, place), Objective.load(args, ["en", "zh"], place, dtype), Tally())
+        loss = Objective.load(args, ["en", "zh"], place, dtype).loss(Batch.read(rows, place), learner, Tally())
         found = torch.autograd.grad(1024 * loss, list(learner.model.separator.parameters()))
         slopes.append(torch.cat([slope.flatten() for slope in found]).cpu().double())
     assert torch.cosine_similarity(*slopes, dim=0) > 0.9
@@ -192,17 +198,38 @@ def test_a_step_waits_for_the_device_once(device, arguments, teachers, monkeypat
     dtype, batch = training_dtype(args, device), Batch.read([every[0].within(0.6, 1), every[-1]], accelerator.device)
     objective = Objective.load(args, ["en", "zh"], accelerator.device, dtype)
     objective.rows_at_once = 2
-    stepper = Stepper(accelerator, Learner(load_model(args), args, dtype), objective, args)
+    stepper = Stepper(accelerator, Learner(load_model(args), args, dtype), args)
+    losses = [partial(objective.loss, batch)]
     if HAS_GPU:
-        stepper.step([batch], 1e-3)  # cuDNN and the loss scale start up
+        stepper.step(losses, 1e-3)  # cuDNN and the loss scale start up
         with pytest.warns(UserWarning, match="synchronizing") as caught:
             torch.cuda.set_sync_debug_mode("warn")
-            stepper.step([batch], 1e-3)
+            stepper.step(losses, 1e-3)
             torch.cuda.set_sync_debug_mode("default")
         assert sum("called a synchronizing" in str(warning.message) for warning in caught) == 1
     with counting_reads(monkeypatch) as reads:
-        tally = stepper.step([batch], 1e-3)
+        tally = stepper.step(losses, 1e-3)
     assert reads == ["tolist"] and set(tally.sums) >= {"ce", "sim", "vad", "dnsmos"}
+
+
+def test_a_supervised_step_simulates_the_cpus_scenes_and_waits_once(device, monkeypatch):
+    flags = {"config": "small", "speech_folder": VOICES_FOLDER, "batch_size": 2, "speaker_pretraining_steps": 0}
+    flags |= (
+        {}
+        if HAS_GPU
+        else {"mixture_seconds": 0.3, "model_config": json.dumps(SMALL | {"freeze_speaker_encoder": False})}
+    )
+    args = parse_arguments([f"--{key}={value}" for key, value in flags.items()])
+    accelerator, model = make_accelerator(args), load_model(args)
+    reference, task = (
+        SupervisedTask(args, Share(place), model.config) for place in (torch.device("cpu"), accelerator.device)
+    )
+    stepper = Stepper(accelerator, Learner(model, args, training_dtype(args, device), task.classifier), args)
+    with counting_reads(monkeypatch) as reads:
+        (batch,) = task.batches(0)
+        tally = stepper.step([partial(task.loss, batch)], 1e-3)
+    assert reads == ["tolist"] and set(tally.sums) >= {"snr", "spectrum", "speaker_id"}
+    assert agreement(batch.mixture.cpu(), reference.batches(0)[0].mixture) > 40
 
 
 def test_every_command(device, teachers, tmp_path, monkeypatch):

@@ -21,6 +21,8 @@ from support.models import TINY
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 SMALL = TINY | {"n_fft": 512, "band_widths": [64, 193], "hop_length": 256, "num_blocks": 1}
 
+on_cpu = pytest.mark.skipif(torch.accelerator.is_available(), reason="only a CPU promises the same numbers")
+
 
 @pytest.fixture(scope="session")
 def inputs(tmp_path_factory):
@@ -63,6 +65,10 @@ def command(args):
 
 def weights(folder):
     return load_file(next(Path(folder).glob("*.safetensors")))
+
+
+def assert_same(first, second, atol=0.0):
+    torch.testing.assert_close(weights(first), weights(second), atol=atol, rtol=0)
 
 
 def spoiling(calls):

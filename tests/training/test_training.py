@@ -4,13 +4,14 @@ import os
 import signal
 import socket
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
 import soundfile
 import torch
 from huggingface_hub import ModelCard
-from support.corpora import hum, write_real_ps4, write_wav
+from support.corpora import write_real_ps4
 from support.teacher_files import (
     campplus_file,  # noqa: F401
     random_whisper_folder,  # noqa: F401
@@ -19,9 +20,11 @@ from support.training_runs import (
     EXAMPLES,
     SMALL,
     arguments,  # noqa: F401
+    assert_same,
     command,
     inputs,  # noqa: F401
     no_plot,  # noqa: F401
+    on_cpu,
     spoiling,
     weights,
 )
@@ -38,19 +41,13 @@ from ps4_hf.training.loop import make_accelerator, train
 from ps4_hf.training.objective import Objective
 from ps4_hf.training.optimization import Stepper
 from ps4_hf.training.parsing import parse_arguments
-from ps4_hf.training.rows import read_rows, solo_clips
-from ps4_hf.training.sources import Sources
+from ps4_hf.training.rows import read_rows
 from ps4_hf.training.tally import Tally
 from ps4_hf.training.validation import Validator
 
 # ruff: noqa: F811
 
 CPU = torch.device("cpu")
-on_cpu = pytest.mark.skipif(torch.accelerator.is_available(), reason="only a CPU promises the same numbers")
-
-
-def assert_same(first, second, atol=0.0):
-    torch.testing.assert_close(weights(first), weights(second), atol=atol, rtol=0)
 
 
 def test_a_run_with_all_four_losses(arguments, inputs, random_whisper_folder, campplus_file, capsys):
@@ -109,7 +106,7 @@ def test_a_batchs_gradient_is_the_mean_of_its_rows_plain_gradients(arguments, ra
         encoder.register_forward_hook(lambda _, __, output: embedded.append(output[0].requires_grad))
     for _ in range(2):
         tally = Tally()
-        slopes = torch.autograd.grad(learner(Batch.read(rows, CPU), objective, tally), trained)
+        slopes = torch.autograd.grad(objective.loss(Batch.read(rows, CPU), learner, tally), trained)
         assert (torch.cat([slope.flatten() for slope in slopes]) - expected).norm() < 1e-5 * expected.norm()
         assert tally.means(args.weights())["loss"] == pytest.approx(total.item() / 3, rel=1e-4)
     assert embedded.count(False) == 3 + 3 + 2  # each enrollment by both encoders, and each mixture
@@ -126,7 +123,7 @@ def test_bfloat16_and_padding_leave_the_gradient_pointing_the_same_way(arguments
     objective, model, slopes = Objective.load(args, [], CPU, torch.float32), load_model(args), []
     for dtype, groups in ((torch.float32, [[row] for row in rows]), (torch.bfloat16, [rows])):
         learner = Learner(model, args, dtype).train()
-        loss = sum(learner(Batch.read(group, CPU), objective, Tally()) for group in groups)
+        loss = sum(objective.loss(Batch.read(group, CPU), learner, Tally()) for group in groups)
         slopes.append(torch.cat([x.flatten() for x in torch.autograd.grad(loss, list(model.separator.parameters()))]))
     assert 0.99 < torch.cosine_similarity(*(slope.double() for slope in slopes), dim=0) < 1 - 1e-8
 
@@ -216,15 +213,16 @@ def test_repeated_nonfinite_steps_stop_the_run(arguments, monkeypatch):
 def test_loss_scaling_changes_no_update_and_backs_off_after_an_overflow(arguments):
     args, results = arguments(), []
     accelerator = make_accelerator(args)
-    batches = [Batch.read(read_rows(args.dataset_name, [], "train")[:2], accelerator.device)]
+    objective = Objective.load(args, [], accelerator.device, torch.float32)
+    losses = [partial(objective.loss, Batch.read(read_rows(args.dataset_name, [], "train")[:2], accelerator.device))]
     for scaled in (False, True):
         learner = Learner(load_model(args), args, torch.float32)
-        stepper = Stepper(accelerator, learner, Objective.load(args, [], accelerator.device, torch.float32), args)
+        stepper = Stepper(accelerator, learner, args)
         stepper.scaler = torch.amp.GradScaler(accelerator.device.type, 1024, enabled=scaled)
-        results.append((stepper.step(batches, 1e-3).sums, learner.learned()))
+        results.append((stepper.step(losses, 1e-3).sums, learner.learned()))
     torch.testing.assert_close(*results)
-    stepper.objective.weights = {"vad": 1e38}
-    assert stepper.step(batches, 1e-3) is None
+    objective.weights = {"vad": 1e38}
+    assert stepper.step(losses, 1e-3) is None
     assert stepper.scaler.get_scale() == 512
     torch.testing.assert_close(*results)
 
@@ -299,41 +297,6 @@ def test_a_weight_of_zero_loads_no_teacher(arguments, monkeypatch):
     assert list(Objective.load(arguments(), ["en"], CPU, torch.float32).losses) == ["vad"]
 
 
-@pytest.fixture
-def speech(tmp_path):
-    for speaker in range(3):
-        for clip in range(2):
-            write_wav(tmp_path / f"speech/{speaker}/{clip}.wav", hum(speaker, 16000, clip))
-    return tmp_path / "speech"
-
-
-def test_minis_configs_train_the_encoder_then_the_separator_then_silence(speech, tmp_path, no_plot):
-    flags = ["--speech_folder", str(speech), "--mixture_seconds", "0.3", "--enrollment_seconds", "0.3"]
-    flags += ["--max_steps", "2", "--batch_size", "1", "--warmup_steps", "0", "--decay_steps", "0"]
-    first = ["--config", str(EXAMPLES / "configs/mini-encoder.yaml"), "--output_dir", str(tmp_path / "encoder")]
-    encoder = train(
-        parse_arguments([*first, *flags, "--model_config", json.dumps(SMALL | {"freeze_speaker_encoder": False})])
-    )
-    assert "si_sdr" not in encoder.training[0]
-    for start, name, loss in [("encoder", "mini-separator", "si_sdr"), ("mini-separator", "mini", "level")]:
-        then = ["--config", str(EXAMPLES / f"configs/{name}.yaml"), "--model_name_or_path", str(tmp_path / start)]
-        then += ["--batch_size", "2", "--output_dir", str(tmp_path / name)]
-        assert loss in train(parse_arguments([*flags, *then])).training[0]
-    before, after = weights(tmp_path / "encoder"), weights(tmp_path / "mini")
-    assert {key.partition(".")[0] for key in before if not torch.equal(before[key], after[key])} == {"separator"}
-
-
-def test_real_rows_and_simulated_pairs_train_together(arguments, inputs, speech, no_plot, monkeypatch):
-    """The skipped second step must leave no trace, not even in the speaker encoder's statistics."""
-    both = {"speech_folder": speech, "si_sdr_weight": 1, "mixture_seconds": 0.3, "enrollment_seconds": 0.3}
-    monkeypatch.setattr(Objective, "__call__", spoiling({2}))
-    args = arguments(**both, model_config={"freeze_speaker_encoder": False}, save_steps=1, validation_fraction=0)
-    assert {"si_sdr", "vad"} < train(args).training[0].keys()
-    key = "speaker_encoder.stem.norm.running_mean"
-    assert not torch.equal(weights(inputs / "base")[key], weights(args.output_dir)[key])
-    assert_same(*(Path(args.output_dir, f"checkpoint-{step}") for step in (1, 2)))
-
-
 def test_the_cpu_config_makes_its_own_data(tmp_path, random_whisper_folder, no_plot):
     flags = ["--max_steps", "1", "--batch_size", "1", "--max_validation_rows", "1", "--dnsmos_weight", "0"]
     flags += ["--whisper_model", str(random_whisper_folder), "--output_dir", str(tmp_path)]
@@ -344,29 +307,8 @@ def test_the_cpu_config_makes_its_own_data(tmp_path, random_whisper_folder, no_p
     )
 
 
-def test_a_corpus_is_remixed_from_its_own_training_enrollments(arguments, tmp_path, no_plot):
-    args = arguments(si_sdr_weight=0.5, mixture_seconds=0.3, enrollment_seconds=0.3, batch_size=1)
-    sources = Sources(args, make_accelerator(args), tmp_path)
-    owners = {Path(row.enrollment.path): (row.subset, row.recording, row.speaker) for row in sources.training}
-    voices = [{owners[path] for path in clips} for clips in sources.simulator.clips]
-    assert sources.validation and all(len(own) == 1 for own in voices) and len(voices) == len(set(owners.values()))
-    (entry,) = train(args).training
-    assert entry["loss"] == pytest.approx(0.5 * entry["vad"] + 0.5 * entry["si_sdr"])
-    with pytest.raises(ValueError, match="two enrollments each"):
-        solo_clips(sources.training[:1])
-
-
 def test_a_checkpoint_that_lacks_a_setting_was_at_its_default(arguments):
     saved = Progress({name: value for name, value in settings(arguments()).items() if name != "scene_share"})
     saved.check_same_run(settings(arguments()), "run")
     with pytest.raises(ValueError, match=r"scene_share was 0\.0 and is now 0\.5"):
         saved.check_same_run(settings(arguments(scene_share=0.5)), "run")
-
-
-def test_an_adapter_of_mini_is_never_merged_into_other_weights(arguments, monkeypatch, no_plot):
-    args = arguments(model_name_or_path="mini", lora_rank=2, max_steps=1, batch_size=1, validation_fraction=0)
-    train(args)
-    PS4Extractor.from_pretrained(args.output_dir)
-    monkeypatch.setattr("ps4_hf.loading.sources.exact_mini", lambda: "mini@newer")
-    with pytest.raises(ValueError, match="another release's mini"):
-        PS4Extractor.from_pretrained(args.output_dir)

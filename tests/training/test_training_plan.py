@@ -1,7 +1,6 @@
 """What is decided before any audio is read: arguments, the held-out rows, crops, batches and rates."""
 
 from collections import Counter
-from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -38,13 +37,14 @@ def test_the_defaults_are_the_authors_objective():
 
 @pytest.mark.parametrize("config", sorted((EXAMPLES / "configs").iterdir()), ids=lambda path: path.name)
 def test_every_config_parses_and_has_a_folder_of_its_own(config):
-    speech = ["--speech_folder", "speech"] if config.stem.startswith("mini") else []
-    assert parse_arguments(["--config", str(config), *speech]).output_dir == f"runs/{config.stem}"
+    speech = ["--speech_folder", "speech"] if config.stem == "small" else []
+    by_path, by_name = (parse_arguments(["--config", name, *speech]) for name in (str(config), config.stem))
+    assert by_path == by_name and by_name.output_dir == f"runs/{config.stem}"
 
 
-def test_every_argument_is_documented():
-    text = (EXAMPLES.parent / "docs/training.md").read_text()
-    assert [one.name for one in fields(TrainingArguments) if f"`{one.name}`" not in text] == []
+def test_an_unknown_config_lists_the_shipped_ones():
+    with pytest.raises(ValueError, match=r"smal: there is no such file, and the shipped configs are .*small"):
+        parse_arguments(["--config", "smal"])
 
 
 def test_flags_override_the_file_and_both_are_typed(tmp_path):
@@ -78,6 +78,9 @@ def test_flags_override_the_file_and_both_are_typed(tmp_path):
         ("seed: [", r"run\.yaml"),
         ("{si_sdr_weight: 1, speaker_id_weight: 1}", "needs --speech_folder"),
         ("{ce_weight: 0, sim_weight: 0, vad_weight: 0, dnsmos_weight: 0}", "every loss"),
+        ("{task: supervised, snr_weight: 1, speech_folder: [a, b]}", "give max_steps or max_minutes"),
+        ("{task: supervised, snr_weight: 1, vad_weight: 2}", "no effect: vad_weight"),
+        ("decay_share: 65", "1 at most"),
     ],
 )
 def test_a_bad_config_names_its_fault(tmp_path, text, message):

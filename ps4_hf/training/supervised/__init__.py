@@ -1,0 +1,1 @@
+"""The supervised task: mixtures simulated from single speakers, whose clean targets are known."""
