@@ -103,7 +103,9 @@ def test_pitch_tells_real_men_from_women(shared):
     folder = shared / "data" / "speech"
     genders = {row["speaker"]: row["gender"] for _, row in read_table(folder / "index.tsv", ["gender"])}
     speech = find_speech(folder, "test")
-    is_high = Voices([list(speech.values())]).log_pitches[2::5] > np.log(160)
+    pool = Voices([list(speech.values())])
+    pool.measure_pitches()
+    is_high = pool.log_pitches[2::5] > np.log(160)
     assert np.mean(is_high == [genders[speaker] == "F" for speaker in speech]) >= 0.9
 
 

@@ -57,6 +57,8 @@ class Scenes:
 class Simulator:
     def __init__(self, voices: Voices, args: SupervisedArguments) -> None:
         self.voices, self.args = voices, args
+        if args.similar_share:
+            voices.measure_pitches()
 
     def __call__(self, draws: Draws, samples: int, enrollment_samples: int, solo: Sequence[bool]) -> Scenes:
         """The scenes of `draws.own`, which follow from the seed alone. In a `solo` one, the second voice is absent."""

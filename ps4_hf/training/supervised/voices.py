@@ -1,7 +1,7 @@
 """The speech that scenes are made of: who talks in each, and which stretches of their clips."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +30,7 @@ class Voices:
         self.groups = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
         # The square root lets rare speakers be heard without wearing out their few clips.
         self.weights = np.sqrt([sum(map(audio.duration, paths)) for paths in self.clips])
+        self.log_pitches = np.empty(0)  # of each voice
         self._decoded: dict[Path, np.ndarray] = {}
         self._decoded_bytes = 0
 
@@ -63,11 +64,11 @@ class Voices:
             excerpts.append(_stretch_of(np.concatenate(pieces), needed, rng))
         return excerpts
 
-    @cached_property
-    def log_pitches(self) -> np.ndarray:
-        """Of each voice, from the beginning of its speaker's first clip."""
-        pitches = [median_pitch(audio.read(paths[0], end=PITCH_SECONDS)) for paths in self.clips]
-        return np.log(np.outer(pitches, SPEEDS) / SPEED_UNIT).ravel()
+    def measure_pitches(self) -> None:
+        """From the beginning of each speaker's first clip. Drawing similar voices needs this."""
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            pitches = list(pool.map(lambda paths: median_pitch(audio.read(paths[0], end=PITCH_SECONDS)), self.clips))
+        self.log_pitches = np.log(np.outer(pitches, SPEEDS) / SPEED_UNIT).ravel()
 
     def _similar_to(self, voice: int, rng: np.random.Generator) -> int:
         distances = np.abs(self.log_pitches - self.log_pitches[voice])
