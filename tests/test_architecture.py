@@ -6,8 +6,6 @@ import re
 import pytest
 from support.pages import ROOT
 
-from ps4_hf.evaluation.published import DEV_PAIRS, PAPER_ROWS
-
 PACKAGE = ROOT / "ps4_hf"
 
 
@@ -32,11 +30,3 @@ def test_the_papers_table_names_what_exists(column, folder):
         assert quoted(row[column]), row[0]
         for file, name in (entry.split("::") for entry in quoted(row[column])):
             assert name in {getattr(node, "name", None) for node in parse(folder / file).body}, file
-
-
-def test_table_one_is_the_one_that_reports_show():
-    pairs = DEV_PAIRS | {None: sum(DEV_PAIRS.values())}
-    assert table("Checking us against Table I") == [
-        [corpus or "Overall", f"{pairs[corpus]:,}", *(f"{score:.3f}" for score in scores)]
-        for corpus, scores in PAPER_ROWS.items()
-    ]

@@ -33,7 +33,8 @@ def plot_curves(progress: Progress, path: Path) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         axes.spines[["top", "right"]].set_visible(False)
         for kind, color in (("training", "C0"), ("validation", "C1")):
-            if points := [(entry["step"], entry[name]) for entry in getattr(progress, kind) if name in entry]:
+            points = [(entry["step"], entry[name]) for entry in getattr(progress, kind) if name in entry]
+            if points:
                 marker = "o" if len(points) <= 30 else ""
                 (lines[kind],) = axes.plot(*zip(*points, strict=True), color=color, marker=marker, markersize=3)
         if progress.validation:
