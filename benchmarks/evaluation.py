@@ -20,7 +20,7 @@ import transformers
 from ps4_hf import audio
 from ps4_hf.data import layout
 from ps4_hf.data.speech import find_speech
-from ps4_hf.evaluation import listening, text
+from ps4_hf.evaluation import scoring_models, text
 from ps4_hf.evaluation.pairs import load_benchmark
 from ps4_hf.evaluation.run import evaluate
 from ps4_hf.evaluation.signals import at_peak
@@ -89,11 +89,11 @@ def timed(clock, function, *arguments, **options):
 
 def compare_dnsmos(sound, clock):
     theirs, model = microsofts_scorer(), Dnsmos()
-    theirs(sound[:RATE]), listening.quality(model, sound[:RATE])  # librosa compiles on its first call
+    theirs(sound[:RATE]), scoring_models.quality(model, sound[:RATE])  # librosa compiles on its first call
     for seconds in (15, 20, 30):
         clip = np.resize(sound, seconds * RATE)
         slow, wanted = min((timed(clock, theirs, clip) for _ in range(2)), key=lambda run: run[0])
-        fast, got = min((timed(clock, listening.quality, model, clip) for _ in range(2)), key=lambda run: run[0])
+        fast, got = min((timed(clock, scoring_models.quality, model, clip) for _ in range(2)), key=lambda run: run[0])
         error = max(abs(got[name] - wanted[name]) for name in QUALITY)
         print(f"DNSMOS, {seconds} s: Microsoft {slow:.2f} s, ours {fast:.2f} s: {slow / fast:.1f}x, within {error:.0e}")
 
@@ -107,18 +107,18 @@ def plain_loop(pairs, outputs, options, clock):
     def score(clip, pair):
         inputs = whisper.processor(clip, sampling_rate=RATE, return_attention_mask=True, return_tensors="pt")
         tokens = whisper.model.generate(**inputs, language=pair.language, task="transcribe", return_timestamps=True)
-        heard = whisper.processor.batch_decode(tokens, skip_special_tokens=True)[0]
-        rate = text.token_error_rate(heard, pair.transcript, pair.language)
-        timing = timing_scores(listening.speech(detector, clip), pair.segments, pair.seconds)
+        recognized = whisper.processor.batch_decode(tokens, skip_special_tokens=True)[0]
+        rate = text.token_error_rate(recognized, pair.transcript, pair.language)
+        timing = timing_scores(scoring_models.speech(detector, clip), pair.segments, pair.seconds)
         return {"ter": rate, **quality(clip), **timing}
 
     rows, extra = [], 0.0
     for pair in pairs:
         clips = [audio.read(path) for path in (outputs / f"{pair.name}.wav", pair.mixture, pair.enrollment)]
-        output, mixture, enrollment = (listening.embedding(encoder, clip) for clip in clips)
+        output, mixture, enrollment = (scoring_models.embedding(encoder, clip) for clip in clips)
         similarities = {
-            "sim": listening.cosine(output, enrollment),
-            "sim_mixture": listening.cosine(mixture, enrollment),
+            "sim": scoring_models.cosine(output, enrollment),
+            "sim_mixture": scoring_models.cosine(mixture, enrollment),
         }
         rows.append({**score(clips[0], pair), **similarities})
         extra += timed(clock, score, clips[1], pair)[0]

@@ -21,12 +21,12 @@ import numpy as np
 from support.corpora import RATE, write_real_t, write_wav
 
 from ps4_hf.evaluation import run
-from ps4_hf.evaluation.judges import Judge
+from ps4_hf.evaluation.scoring_models import ScoringModel
 
 SECONDS = 18
 NOISE = np.random.default_rng(0).normal(size=2 * SECONDS * RATE).astype(np.float32)
 EMBEDDING = base64.b64encode(NOISE[:256].tobytes()).decode()
-VERDICTS = {
+PREDICTIONS = {
     "ter": "So we've got twenty-five euros for the remote control, and I don't think that it's going to be enough." * 2,
     "sim": EMBEDDING,
     "sim2": EMBEDDING,
@@ -39,11 +39,11 @@ def noise(speaker: int, samples: int, seed: int) -> np.ndarray:
     return NOISE[(seed + 7 * speaker) % samples :][:samples]
 
 
-def instant_panel(needs, *_) -> dict:
-    def judge(metric: str) -> Judge:
-        return Judge(metric, metric, lambda clips: [VERDICTS[metric]] * len(clips))
+def instant_models(needs, *_) -> dict:
+    def model(metric: str) -> ScoringModel:
+        return ScoringModel(metric, metric, lambda clips: [PREDICTIONS[metric]] * len(clips))
 
-    return {(metric, language): judge(metric) for metric, language in needs}
+    return {(metric, language): model(metric) for metric, language in needs}
 
 
 def measure(scratch: Path, pairs: int) -> None:
@@ -53,7 +53,7 @@ def measure(scratch: Path, pairs: int) -> None:
         write_wav(scratch / "outputs" / row["source"] / "wav" / name, noise(0, SECONDS * RATE, seed)[::-1])
     for attempt in ("first run", "second run"):
         wall, cpu = time.perf_counter(), time.process_time()
-        with patch.object(run, "load_panel", instant_panel):
+        with patch.object(run, "load_scoring_models", instant_models):
             run.evaluate(scratch / "corpus", scratch / "results", outputs=scratch / "outputs", device="cpu")
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         print(

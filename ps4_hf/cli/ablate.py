@@ -24,7 +24,9 @@ def ablate(
 ) -> None:
     """Train with each loss left out, or over a sweep of settings, and compare the scores.
 
-    After CONFIG, any flag of examples/train_ps4.py applies to every run, such as --max_steps 5000.
+    After CONFIG, any training flag applies to every run, such as --max_steps 5000. FOLDER gets table.md, chart.png and
+    results.csv, a training folder for each run in runs/, and the results of each test in tests/. Run the command again
+    to resume, or to add a seed or a variant. A study has at most 200 runs.
     """
     from ..training.ablation.plan import Study
     from ..training.parsing import parse_flags
@@ -43,6 +45,7 @@ def ablate(
         from ..training.ablation import report, run
 
     datasets.disable_progress_bars()
-    if outcomes := run.ablate(study, output, progress=True):
+    outcomes = run.ablate(study, output, progress=True)
+    if outcomes:  # in the first process alone
         print(report.table(outcomes, len(study.seeds)))
         print(f"Table: {output / report.TABLE}\nChart: {output / report.CHART}")

@@ -34,14 +34,15 @@ def model_index(summary: Mapping[str, Any], system: str) -> dict[str, Any]:
         }
         for name, score in group["scores"].items():
             column = COLUMNS[name]
-            judges = [judge["source"] for judge in summary["scoring_models"] if judge["metric"] == column.metric]
+            models = [model["source"] for model in summary["scoring_models"] if model["metric"] == column.metric]
             what: dict[str, Any] = {
                 "metric_type": name,
                 "metric_name": column.title,
-                "metric_config": ", ".join(judges) or None,
+                "metric_config": ", ".join(models) or None,
             }
             results.append(EvalResult(**TASK, **where, **what, metric_value=round(score["mean"], column.decimals + 1)))
-        if lost := group["missing"] + group["failed"]:
+        lost = group["missing"] + group["failed"]
+        if lost:
             what = {"metric_type": "failed_pairs", "metric_name": "Missing or failed outputs"}
             results.append(EvalResult(**TASK, **where, **what, metric_value=lost))
     return eval_results_to_model_index(system, results)[0]

@@ -8,9 +8,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..io.provenance import digest
+
+# Changing this discards every user's finished work, so it is not the package's version. Change it only when the same
+# weights and audio come to give other outputs or predictions, beyond rounding.
+FORMAT = "0.1.0"
+
+
+def journal_key(*causes: object) -> str:
+    """What a result is kept under, made of everything that it depends on."""
+    return digest(FORMAT, *causes)
+
 
 class Journal:
-    """Results by a key made of everything that they depend on. Each process appends to a file of its own."""
+    """Results by their `journal_key`. Each process appends to a file of its own."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / f"{time.time_ns()}-{os.getpid()}.jsonl"

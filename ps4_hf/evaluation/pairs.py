@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -77,29 +78,35 @@ def load_benchmark(
     """The pairs in the dataset's order. `split` may join several with "+", and a slice applies to each corpus."""
     store = open_store(dataset, revision)
     parts = layout.select(store.parts, subsets if isinstance(subsets, str) else ",".join(subsets) or None)
-    splits = [part.split for part in parts]
-    split = (split or next(name for name in [*USUAL_SPLITS, *splits] if name in splits)).lower().replace(" ", "")
+    splits = list(dict.fromkeys(part.split for part in parts))
+    default_split = next(name for name in [*USUAL_SPLITS, *splits] if name in splits)
+    split = (split or default_split).lower().replace(" ", "")
     pairs, used = [], []
     for term in split.split("+"):
         match = re.fullmatch(r"(\w+)(\[(-?\d+%?)?:(-?\d+%?)?\])?", term)
         chosen = [part for part in parts if match and match[1] in (part.split, "all")]
         if not match or not chosen:
-            raise ValueError(f"there is no split {term!r}: the splits are {', '.join(dict.fromkeys(splits))}")
+            raise ValueError(f"there is no split {term!r}: the splits are {', '.join(splits)}")
         for part in chosen:
             piece = part.split + (match[2] or "")
             _check_same_rows(store, part, piece)
             rows = load_dataset(dataset, [part.subset], split=piece, revision=store.commit, max_bad_share=1)
             pairs += _pairs(store, part, rows)
         used += chosen
-    ids: dict[tuple[str, str], tuple[Path, Path]] = {}
+    clips_by_name: dict[tuple[str, str], tuple[Path, Path]] = {}
     for pair in pairs:
-        if ids.setdefault((pair.corpus, pair.name), (pair.mixture, pair.enrollment)) != (pair.mixture, pair.enrollment):
+        clips = pair.mixture, pair.enrollment
+        if clips_by_name.setdefault((pair.corpus, pair.name), clips) != clips:
             raise ValueError(f"{dataset}: two different pairs of {pair.corpus} would have the output {pair.name}")
-    # REAL-PS4 and the corpora that we build have the same corpus names, but begin their ids with them.
-    is_real_t = all(part.split in REAL_T_SPLITS and part.subset in REAL_T_CORPORA for part in used)
-    is_real_t &= not any(pair.mixture_id.startswith(f"{pair.corpus}_") for pair in pairs if pair.corpus in DEV_PAIRS)
     left_out = sorted({part.subset for part in parts} - {part.subset for part in used})
-    return Benchmark(public_name(dataset), split, store.commit, pairs, is_real_t, left_out)
+    return Benchmark(public_name(dataset), split, store.commit, pairs, _is_real_t(used, pairs), left_out)
+
+
+def _is_real_t(parts: Sequence[layout.Part], pairs: Sequence[Pair]) -> bool:
+    """REAL-PS4 and the corpora that we build have the same corpus names, but begin their ids with them."""
+    if any(pair.mixture_id.startswith(f"{pair.corpus}_") for pair in pairs if pair.corpus in DEV_PAIRS):
+        return False
+    return all(part.split in REAL_T_SPLITS and part.subset in REAL_T_CORPORA for part in parts)
 
 
 def _check_same_rows(store: Store, part: layout.Part, piece: str) -> None:
@@ -121,14 +128,10 @@ def _pairs(store: Store, part: layout.Part, dataset: Any) -> list[Pair]:
     rows = dataset.remove_columns(list(layout.AUDIO)).to_list()
     mixtures, enrollments = (list(map(Path, audio_paths(dataset, column))) for column in layout.AUDIO)
     targets = _targets(store, part, rows)
-    clips = defaultdict(set)
-    for row, enrollment in zip(rows, enrollments, strict=True):
-        clips[_voice(row)].add(enrollment)
-    # Each of a voice's clips is followed by its next, and the last by the first.
-    rings = {voice: sorted(own) for voice, own in clips.items() if len(own) > 1}
-    following = {(voice, a): b for voice, own in rings.items() for a, b in zip(own, [*own[1:], own[0]], strict=True)}
-    duration, pairs = cache(audio.duration), []
-    for row, mixture, enrollment, target in zip(rows, mixtures, enrollments, targets, strict=True):
+    others = _other_enrollments(rows, enrollments)
+    duration = cache(audio.duration)
+    pairs = []
+    for row, mixture, enrollment, other, target in zip(rows, mixtures, enrollments, others, targets, strict=True):
         seconds = duration(mixture)
         if target and abs(duration(target) - seconds) > LENGTH_TOLERANCE:
             raise ValueError(f"{target}: it lasts {duration(target):.2f} s, but its mixture {seconds:.2f} s")
@@ -147,11 +150,25 @@ def _pairs(store: Store, part: layout.Part, dataset: Any) -> list[Pair]:
                 seconds=seconds,
                 mixture=mixture,
                 enrollment=enrollment,
-                other_enrollment=following.get((_voice(row), enrollment)),
+                other_enrollment=other,
                 target=target,
             )
         )
     return pairs
+
+
+def _other_enrollments(rows: Sequence[Mapping[str, Any]], enrollments: Sequence[Path]) -> list[Path | None]:
+    """For each row, its speaker's next enrollment, if there are several. The first follows the last."""
+    voices = [_voice(row) for row in rows]
+    clips = defaultdict(set)
+    for voice, enrollment in zip(voices, enrollments, strict=True):
+        clips[voice].add(enrollment)
+    following = {}
+    for voice, own in clips.items():
+        if len(own) > 1:
+            for clip, next_clip in pairwise([*sorted(own), min(own)]):
+                following[voice, clip] = next_clip
+    return [following.get(key) for key in zip(voices, enrollments, strict=True)]
 
 
 def _voice(row: Mapping[str, Any]) -> tuple[str, str]:

@@ -1,4 +1,8 @@
-"""Published figures on REAL-T DEV, and the conditions under which ours may stand beside them."""
+"""Published figures on REAL-T DEV, and the conditions under which ours may stand beside them.
+
+SIM needs the official ResNet34s. TER needs the Zipformers and the `final` text rule; or, for the paper's English
+corpora, whisper-large-v2 and `early`. The paper's Chinese recognizer, FireRedASR, isn't supported.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -49,18 +53,19 @@ def comparable(
         return all(used.get(code, "").lower().replace("_", "-").endswith(names[code]) for code in languages)
 
     def agrees(column: str, languages: set[str]) -> bool:
-        name, _, era = column.partition(" ")
+        name, _, their_rule = column.partition(" ")
         if name == "ter":
-            return era == rule and is_official("ter", RECOGNIZERS[era], languages)
+            return their_rule == rule and is_official("ter", RECOGNIZERS[rule], languages)
         return is_official("sim", ENCODERS, languages) if name == "sim" else name in columns
 
     entries = [("PS4", PAPER, corpus, PAPER_COLUMNS, values) for corpus, values in PAPER_ROWS.items()]
     baselines = [(name, CHALLENGE, OVERALL, CHALLENGE_COLUMNS, values) for name, values in CHALLENGE_ROWS.items()]
     rows = []
     for system, source, corpus, names, values in [*entries, *baselines]:
-        if pairs.get(corpus) == DEV_PAIRS[corpus] if corpus else pairs == DEV_PAIRS:
-            languages = {DEV_LANGUAGES[corpus]} if corpus else set(DEV_LANGUAGES.values())
-            figures = zip(names, values, strict=True)
-            if scores := {name.split()[0]: value for name, value in figures if agrees(name, languages)}:
-                rows.append({"system": system, "source": source, "corpus": corpus, "scores": scores})
+        is_whole = pairs.get(corpus) == DEV_PAIRS[corpus] if corpus else pairs == DEV_PAIRS
+        languages = {DEV_LANGUAGES[corpus]} if corpus else set(DEV_LANGUAGES.values())
+        figures = zip(names, values, strict=True)
+        scores = {name.split()[0]: value for name, value in figures if agrees(name, languages)}
+        if is_whole and scores:
+            rows.append({"system": system, "source": source, "corpus": corpus, "scores": scores})
     return rows

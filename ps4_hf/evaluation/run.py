@@ -8,13 +8,15 @@ from typing import Any, TypeAlias
 from ..backends.workers import Workers
 from ..io.files import check_parent
 from ..io.provenance import location
-from . import results, systems, text
+from . import report, results, text
 from .card import card_path, model_index, update_card
 from .columns import METRICS, chosen_metrics
 from .journal import Journal
-from .judges import Sources, load_panel
 from .pairs import load_benchmark
-from .scoring import JUDGED, Scorer, applies, clip_digests
+from .scoring import MODEL_METRICS, Scorer, applies, clip_digests
+from .scoring_models import Sources, load_scoring_models
+from .summary import summarize
+from .systems import from_folder, from_model, separate, system_names, unprocessed
 
 Source: TypeAlias = str | os.PathLike[str]
 
@@ -46,14 +48,15 @@ def evaluate(
     A missing or failed output is no error here: the summary counts it. Under `accelerate launch`, call this in every
     process.
     """
-    models, outputs = ([given] if isinstance(given, str | os.PathLike) else list(given) for given in (models, outputs))
+    models, outputs = _listed(models), _listed(outputs)
     folder, metrics = Path(output).expanduser(), chosen_metrics(metrics)
     if not models and not outputs:
         raise ValueError("there is nothing to evaluate: give a --model or a folder of --outputs")
     if text_rule:
         text.check_rule(text_rule)
     check_parent(folder / results.SCORES)
-    names = systems.system_names([*models, *outputs])
+    names = system_names([*models, *outputs])
+    model_names, output_names = names[: len(models)], names[len(models) :]
     if card:
         card = card_path(card)
         if len(names) > 1:
@@ -65,36 +68,40 @@ def evaluate(
         benchmark = load_benchmark(dataset, subsets, split, revision)
     identity = f"{location(dataset)} ({benchmark.split.partition('[')[0]})"
     if not overwrite:
-        results.check_folder(folder, identity, sources, names[: len(models)])
-    pairs, rule = benchmark.pairs, text_rule or ("final" if benchmark.is_real_t else "both")
-    applicable = [[metric for metric in metrics if applies(metric, pair, rule)] for pair in pairs]
+        results.check_folder(folder, identity, sources, model_names)
+    pairs = benchmark.pairs
+    text_rule = text_rule or ("final" if benchmark.is_real_t else "both")
+    applicable = [[metric for metric in metrics if applies(metric, pair, text_rule)] for pair in pairs]
     if not any(applicable):
         raise ValueError(f"{dataset}: no pair has the labels or clean targets for {', '.join(metrics)}")
 
-    entrants = [systems.unprocessed(pairs)]
-    for name, source in zip(names, models, strict=False):
-        entrants.append(systems.from_model(name, source, pairs, folder / name, workers.device, precision))
-    for name, source in zip(names[len(models) :], outputs, strict=True):
-        entrants.append(systems.from_folder(name, source, pairs))
+    systems = [unprocessed(pairs)]
+    for name, source in zip(model_names, models, strict=True):
+        systems.append(from_model(name, source, pairs, folder / name, workers.device, precision))
+    for name, source in zip(output_names, outputs, strict=True):
+        systems.append(from_folder(name, source, pairs))
     needs = {(metric, pair.language) for pair, own in zip(pairs, applicable, strict=True) for metric in own}
-    panel = load_panel(
-        [need for metric in JUDGED for need in sorted(needs) if need[0] == metric],
+    scoring_models = load_scoring_models(
+        [need for metric in MODEL_METRICS for need in sorted(needs) if need[0] == metric],
         {"ter": asr_model, "sim": speaker_model, "sim2": second_speaker_model, "timing": vad_model},
         workers.device,
     )
 
     # All processes read the folder before they meet in `clip_digests`, and none writes to it until they have met.
     journal = Journal(folder / results.CACHE)
-    clips = clip_digests(pairs, workers)
+    digests = clip_digests(pairs, workers)
     results.claim_folder(folder, identity, sources)
-    for system in entrants:
-        if system.model:
-            systems.separate(system, pairs, clips, journal, workers)
-    scorer = Scorer(pairs, applicable, rule, clips, panel, journal, workers)
-    rows = scorer(entrants)
-    summary = results.describe(benchmark, metrics, scorer, entrants, rows)
+    for system in systems:
+        separate(system, pairs, digests, journal, workers)
+    scorer = Scorer(pairs, applicable, text_rule, digests, scoring_models, journal, workers)
+    scores = scorer.score(systems)
+    summary = summarize(benchmark, metrics, scorer, systems, scores)
     if workers.is_main:
-        results.write_results(folder, summary, benchmark, entrants, rows)
+        results.write_results(folder, summary, scores, report.render(summary, pairs, systems, scores))
         if card:
             update_card(card, model_index(summary, names[0]))
     return summary
+
+
+def _listed(sources: Source | Sequence[Source]) -> list[Source]:
+    return [sources] if isinstance(sources, str | os.PathLike) else list(sources)

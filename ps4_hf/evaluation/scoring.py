@@ -1,7 +1,7 @@
-"""From systems' outputs to a row of scores per pair. A judge hears each distinct clip once, whoever shares it."""
+"""From systems' outputs to the scores of each pair. A model scores each distinct clip once, whoever shares it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -9,21 +9,28 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .. import __version__, audio
+from .. import audio
 from ..audio import SAMPLE_RATE, Samples
 from ..backends.workers import Workers
-from ..io.provenance import bytes_digest, digest
+from ..io.provenance import bytes_digest
 from ..teachers.speaker import MIN_SAMPLES
 from . import signals, text
 from .columns import COLUMNS
 from .journal import Journal
-from .judges import Judge, Panel, similarity
 from .pairs import LENGTH_TOLERANCE, Pair
+from .scoring_models import ScoringModel, ScoringModels, similarity
 from .systems import System
 from .timing import timing_scores
 
-Row: TypeAlias = dict[str, Any]
-JUDGED = ("ter", "sim", "dnsmos", "timing", "sim2")
+PairScores: TypeAlias = dict[str, Any]  # a line of scores.csv
+MODEL_METRICS = ("ter", "sim", "dnsmos", "timing", "sim2")  # those that need a scoring model
+NEEDED_LABELS = {
+    "ter": "a transcript",
+    "timing": "activity labels",
+    "si_sdr": "a clean target",
+    "sim2": "another clip of the speaker",
+    "leak": "labelled stretches both with and without the target",
+}
 MAX_SECONDS = 300  # of any clip: models get it whole, and the benchmark's last at most 30 s
 
 
@@ -33,19 +40,24 @@ class Output:
 
     status: str  # "ok", "missing" or "failed"
     note: str = ""
-    clip: str = ""  # the digest of its samples
+    digest: str = ""  # of its samples
     peak: float | None = None
     scores: dict[str, float | None] = field(default_factory=dict)  # those that need no model
 
 
-def applies(metric: str, pair: Pair, rule: str) -> bool:
-    """Whether the dataset gives the pair what the metric compares with."""
+def applies(metric: str, pair: Pair, text_rule: str) -> bool:
+    """Whether the pair has the metric's `NEEDED_LABELS`."""
     if metric == "ter":
-        return bool(text.tokens(pair.transcript, pair.language, rule, is_reference=True))
+        return bool(text.tokens(pair.transcript, pair.language, text_rule, is_reference=True))
     if metric == "leak":
         return signals.leak_frames(pair.segments or [], pair.seconds) is not None
     needed = {"timing": pair.segments, "si_sdr": pair.target, "sim2": pair.other_enrollment}
-    return needed.get(metric, True) is not None
+    return metric not in needed or needed[metric] is not None
+
+
+def column_values(scores: Sequence[PairScores], column: str) -> np.ndarray:
+    """One score of every pair, with NaN where a pair has none."""
+    return np.array([pair.get(column) for pair in scores], dtype=float)
 
 
 def read_clip(path: Path) -> Samples:
@@ -66,37 +78,31 @@ def clip_digests(pairs: Sequence[Pair], workers: Workers) -> dict[Path, str]:
 class Scorer:
     pairs: Sequence[Pair]
     metrics: Sequence[Sequence[str]]  # those that apply, by pair
-    rule: str
-    clips: Mapping[Path, str]
-    panel: Panel
+    text_rule: str
+    digests: Mapping[Path, str]  # of the dataset's clips
+    models: ScoringModels
     journal: Journal
     workers: Workers
 
-    def __call__(self, systems: Sequence[System]) -> dict[str, list[Row]]:
-        """Each system's rows, in the dataset's order."""
-        rows = range(len(self.pairs))
-        outputs = [self.workers.map(partial(self._inspect, one), rows, f"Reading {one.name}") for one in systems]
-        for metric in JUDGED:
-            wanted: dict[Judge, dict[str, Path]] = defaultdict(dict)
-            for row in (row for row in rows if metric in self.metrics[row]):
-                pair = self.pairs[row]
-                clips = wanted[self.panel[metric, pair.language]]
-                if reference := _reference(metric, pair):
-                    clips[self.clips[reference]] = reference
-                for system, own in zip(systems, outputs, strict=True):
-                    if own[row].status == "ok" and (path := system.outputs[row]):
-                        clips[own[row].clip] = path
-            for judge, clips in wanted.items():
-                self._hear(judge, clips, f"Scoring {metric}")
+    def score(self, systems: Sequence[System]) -> dict[str, list[PairScores]]:
+        """Each system's scores, in the dataset's order."""
+        indices = range(len(self.pairs))
+        outputs = {
+            system.name: self.workers.map(partial(self._read_output, system), indices, f"Reading {system.name}")
+            for system in systems
+        }
+        for metric in MODEL_METRICS:
+            for model, clips in self._clips_by_model(metric, systems, outputs).items():
+                self._predict(model, clips, f"Scoring {metric}")
         return {
-            system.name: [self._row(system, row, own[row]) for row in rows]
-            for system, own in zip(systems, outputs, strict=True)
+            name: [self._pair_scores(name, index, output) for index, output in enumerate(own)]
+            for name, own in outputs.items()
         }
 
-    def _inspect(self, system: System, row: int) -> Output:
-        pair, path, metrics = self.pairs[row], system.outputs[row], self.metrics[row]
-        if row in system.errors:
-            return Output("failed", system.errors[row])
+    def _read_output(self, system: System, index: int) -> Output:
+        pair, path, metrics = self.pairs[index], system.outputs[index], self.metrics[index]
+        if index in system.errors:
+            return Output("failed", system.errors[index])
         if path is None:
             return Output("missing", "there is no output")
         try:
@@ -114,24 +120,43 @@ class Scorer:
             note = f"the output lasts {seconds:.2f} s, and the mixture {pair.seconds:.2f} s"
         return Output("ok", note, bytes_digest([samples.data]), peak, scores)
 
-    def _hear(self, judge: Judge, clips: Mapping[str, Path], title: str) -> None:
-        def run(batch: Sequence[str]) -> dict[str, Any]:
-            verdicts = judge.hear([audio.read(clips[clip]) for clip in batch])
-            results = {_key(judge, clip): verdict for clip, verdict in zip(batch, verdicts, strict=True)}
+    def _clips_by_model(
+        self, metric: str, systems: Sequence[System], outputs: Mapping[str, Sequence[Output]]
+    ) -> dict[ScoringModel, dict[str, Path]]:
+        """The files that each of a metric's models must score, by their digests."""
+        by_model: dict[ScoringModel, dict[str, Path]] = defaultdict(dict)
+        for index, pair in enumerate(self.pairs):
+            if metric not in self.metrics[index]:
+                continue
+            clips = by_model[self.models[metric, pair.language]]
+            enrollment = _compared_enrollment(metric, pair)
+            if enrollment:
+                clips[self.digests[enrollment]] = enrollment
+            for system in systems:
+                output, path = outputs[system.name][index], system.outputs[index]
+                if path and output.status == "ok":
+                    clips[output.digest] = path
+        return by_model
+
+    def _predict(self, model: ScoringModel, clips: Mapping[str, Path], title: str) -> None:
+        """Put the predictions that it lacks into every process's journal."""
+
+        def predict(batch: Sequence[str]) -> dict[str, Any]:
+            predictions = model.predict([audio.read(clips[digest]) for digest in batch])
+            results = dict(zip(map(model.key, batch), predictions, strict=True))
             self.journal.add(results)
             return results
 
         # Batches are formed before they are dealt out, so their rounding doesn't depend on the number of processes.
-        pending = [clip for clip in clips if _key(judge, clip) not in self.journal.results]
-        batches = [pending[start : start + judge.batch_size] for start in range(0, len(pending), judge.batch_size)]
-        for results in self.workers.map(run, batches, title):
+        pending = [digest for digest in clips if model.key(digest) not in self.journal.results]
+        batches = [pending[start : start + model.batch_size] for start in range(0, len(pending), model.batch_size)]
+        for results in self.workers.map(predict, batches, title):
             self.journal.results.update(results)
 
-    def _row(self, system: System, row: int, output: Output) -> Row:
-        pair = self.pairs[row]
-        scores = self._scores(row, output) if output.status == "ok" else _failure(self.metrics[row])
-        return {
-            "system": system.name,
+    def _pair_scores(self, system: str, index: int, output: Output) -> PairScores:
+        pair, metrics = self.pairs[index], self.metrics[index]
+        scores: PairScores = {
+            "system": system,
             "corpus": pair.corpus,
             "language": pair.language,
             "mixture": pair.mixture_id,
@@ -141,33 +166,27 @@ class Scorer:
             "peak": output.peak,
             "reference": pair.transcript,
             "note": output.note,
-            **scores,
         }
+        if output.status != "ok":
+            return scores | {name: column.failure for name, column in COLUMNS.items() if column.metric in metrics}
+        for metric in metrics:
+            if metric in MODEL_METRICS:
+                scores |= self._model_scores(metric, pair, output)
+        return scores | output.scores
 
-    def _scores(self, row: int, output: Output) -> Row:
-        pair, scores = self.pairs[row], dict[str, Any](output.scores)
-        for metric in (metric for metric in JUDGED if metric in self.metrics[row]):
-            judge = self.panel[metric, pair.language]
-            verdict = self.journal.results[_key(judge, output.clip)]
-            if reference := _reference(metric, pair):
-                scores[metric] = similarity(verdict, self.journal.results[_key(judge, self.clips[reference])])
-            elif metric == "ter":
-                rate = text.token_error_rate(verdict, pair.transcript, pair.language, self.rule)
-                scores.update(ter=rate, hypothesis=verdict)
-            else:
-                scores.update(
-                    timing_scores(verdict, pair.segments or [], pair.seconds) if metric == "timing" else verdict
-                )
-        return scores
+    def _model_scores(self, metric: str, pair: Pair, output: Output) -> PairScores:
+        model = self.models[metric, pair.language]
+        prediction = self.journal.results[model.key(output.digest)]
+        enrollment = _compared_enrollment(metric, pair)
+        if enrollment:
+            return {metric: similarity(prediction, self.journal.results[model.key(self.digests[enrollment])])}
+        if metric == "ter":
+            rate = text.token_error_rate(prediction, pair.transcript, pair.language, self.text_rule)
+            return {"ter": rate, "hypothesis": prediction}
+        if metric == "timing":
+            return timing_scores(prediction, pair.segments or [], pair.seconds)
+        return prediction
 
 
-def _reference(metric: str, pair: Pair) -> Path | None:
+def _compared_enrollment(metric: str, pair: Pair) -> Path | None:
     return {"sim": pair.enrollment, "sim2": pair.other_enrollment}.get(metric)
-
-
-def _key(judge: Judge, clip: str) -> str:
-    return digest(__version__, judge.key, clip)
-
-
-def _failure(metrics: Iterable[str]) -> Row:
-    return {name: column.failure for name, column in COLUMNS.items() if column.metric in metrics}

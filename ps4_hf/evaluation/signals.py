@@ -35,7 +35,9 @@ def leak_frames(segments: Spans, seconds: float) -> tuple[np.ndarray, np.ndarray
     """The frames in which the target speaks, and those in which it is surely silent. None if either are too few."""
     segments = list(segments)
     speaking, silent = frames(segments, seconds), ~frames(segments, seconds, LEAK_GUARD_SECONDS)
-    return None if min(speaking.sum(), silent.sum()) < LEAK_MIN_SECONDS / FRAME_SECONDS else (speaking, silent)
+    if min(speaking.sum(), silent.sum()) < LEAK_MIN_SECONDS / FRAME_SECONDS:
+        return None
+    return speaking, silent
 
 
 def leak(output: Samples, segments: Spans, seconds: float | None = None) -> float | None:

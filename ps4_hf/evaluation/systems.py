@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .. import __version__, audio
+from .. import audio
 from ..audio import Samples
 from ..backends.precision import resolve_precision
 from ..backends.workers import Workers
@@ -19,11 +19,11 @@ from ..extraction.inference import Inference, similar_lengths
 from ..io.names import safe_name
 from ..io.provenance import digest, files_digest, location, public_name, weights_digest
 from ..io.tables import read_table, write_table
-from .journal import Journal
+from .journal import Journal, journal_key
 from .pairs import Pair
 from .signals import PEAK, at_peak
 
-MIXTURE = "mixture"  # the name of the unprocessed row
+MIXTURE = "mixture"  # the name of the system that leaves the mixture unprocessed
 MAPPING = "tse_audio_mapping.csv"
 
 
@@ -39,8 +39,9 @@ class System:
 def system_names(sources: Sequence[str | os.PathLike[str]]) -> list[str]:
     """The end of each id or path, with as much before it as tells them apart."""
     places = [Path(location(source)) for source in sources]
-    if twice := [place for place, count in Counter(places).items() if count > 1]:
-        raise ValueError(f"{twice[0]} is given twice")
+    for place, count in Counter(places).items():
+        if count > 1:
+            raise ValueError(f"{place} is given twice")
     parts = [place.relative_to(place.anchor).parts for place in places]
 
     def ending(own: tuple[str, ...]) -> str:
@@ -49,7 +50,8 @@ def system_names(sources: Sequence[str | os.PathLike[str]]) -> list[str]:
             name = "_".join(own[-depth:])
             if name.casefold() not in {MIXTURE, *("_".join(other[-depth:]).casefold() for other in others)}:
                 return name
-        return "_".join(own) if len(own) > 1 else f"{own[0]} system" if own[0].casefold() == MIXTURE else own[0]
+        whole = "_".join(own)
+        return f"{whole} system" if whole.casefold() == MIXTURE else whole
 
     return [safe_name(ending(own)) for own in parts]
 
@@ -77,7 +79,7 @@ def from_model(
 
 
 def from_folder(name: str, source: str | os.PathLike[str], pairs: Sequence[Pair]) -> System:
-    """Outputs in the challenge's layout, or named as there and lying anywhere below the folder."""
+    """Outputs in the challenge's layout, or named as there and lying anywhere below the folder, in any format."""
     folder = Path(source).expanduser()
     if not folder.is_dir():
         raise NotADirectoryError(f"{source}: there is no such folder of outputs")
@@ -123,57 +125,73 @@ def _index(root: Path) -> dict[str, list[Path]]:
 
 
 def separate(
-    system: System, pairs: Sequence[Pair], clips: Mapping[Path, str], journal: Journal, workers: Workers
+    system: System, pairs: Sequence[Pair], digests: Mapping[Path, str], journal: Journal, workers: Workers
 ) -> None:
-    """Write the model's outputs, except those that it has already made from the same audio, and their mapping files."""
-    model, precision = system.model, system.record["precision"]
-    assert model is not None
-    settings = {key: value for key, value in model.config.to_dict().items() if not key.startswith("_")}
-    recipe = digest(__version__, system.record["weights"], settings, precision, system.record["device"])
-    paths = {row: path for row, path in enumerate(system.outputs) if path}
+    """Write a model's outputs, except those that it has already made from the same audio, and their mapping files."""
+    if system.model is None:
+        return
+    inference = Inference(system.model, system.record["precision"])
+    paths = {index: path for index, path in enumerate(system.outputs) if path}
+    model_key = _model_key(system.model, system.record)
+    keys = [digest(model_key, digests[pair.mixture], digests[pair.enrollment]) for pair in pairs]
 
-    keys = {row: digest(recipe, clips[pairs[row].mixture], clips[pairs[row].enrollment]) for row in paths}
-    inference = Inference(model, precision)
+    def is_done(index: int) -> bool:
+        return paths[index].is_file() and journal.results.get(keys[index]) == files_digest([paths[index]])
 
-    def is_done(row: int) -> bool:
-        return paths[row].is_file() and journal.results.get(keys[row]) == files_digest([paths[row]])
-
-    def outputs_of(rows: list[int]) -> list[Samples]:
-        enrollments = list(dict.fromkeys(pairs[row].enrollment for row in rows))
-        speakers = dict(zip(enrollments, inference.enroll(list(map(audio.read, enrollments))), strict=True))
-        mixtures = [audio.read(pairs[row].mixture) for row in rows]
-        return inference.separate(mixtures, [speakers[pairs[row].enrollment] for row in rows])
-
-    def run(batch: list[int]) -> dict[int, str]:
-        """Write a batch's missing outputs, and return the errors by row."""
-        rows, errors = [row for row in batch if not is_done(row)], {}
-        if not rows:
+    def write_batch(batch: list[int]) -> dict[int, str]:
+        """Write a batch's missing outputs, and return the errors by pair."""
+        pending = [index for index in batch if not is_done(index)]
+        if not pending:
             return {}
-        for row in rows:
-            paths[row].unlink(missing_ok=True)
+        for index in pending:
+            paths[index].unlink(missing_ok=True)
+        errors: dict[int, str] = {}
         try:
-            outputs = dict(zip(batch, outputs_of(batch), strict=True))  # all of it, so that a resumed run rounds alike
+            outputs = _outputs(inference, [pairs[index] for index in batch])  # all, so that a resumed run rounds alike
         except (ValueError, RuntimeError, OSError) as error:  # such as running out of memory on one long clip
-            if len(batch) > 1:  # only the row that causes it fails
-                return {failed: cause for row in rows for failed, cause in run([row]).items()}
-            return {rows[0]: f"the model failed: {str(error).strip().partition(chr(10))[0]}"}
-        for row in rows:
-            if np.isfinite(outputs[row]).all():
-                audio.write(paths[row], at_peak(outputs[row]), subtype="PCM_16")
-                journal.add({keys[row]: files_digest([paths[row]])})
+            if len(batch) == 1:
+                first_line = str(error).strip().partition("\n")[0]
+                return {batch[0]: f"the model failed: {first_line}"}
+            for index in pending:  # alone, so that only the pair that causes it fails
+                errors |= write_batch([index])
+            return errors
+        for index in pending:
+            output = outputs[batch.index(index)]
+            if np.isfinite(output).all():
+                audio.write(paths[index], at_peak(output), subtype="PCM_16")
+                journal.add({keys[index]: files_digest([paths[index]])})
             else:
-                errors[row] = "the model failed: its output is NaN or infinite"
+                errors[index] = "the model failed: its output is NaN or infinite"
         return errors
 
     # Every process must form the same batches, whatever memory its own card has free.
     lengths = [round(pair.seconds * audio.SAMPLE_RATE) for pair in pairs]
     batches = similar_lengths(lengths, min(workers.gathered(inference.batch_samples)))
-    for errors in workers.map(run, batches, f"Running {system.name}"):
+    for errors in workers.map(write_batch, batches, f"Running {system.name}"):
         system.errors.update(errors)
     if workers.is_main:
-        mappings: dict[Path, list[dict[str, object]]] = {path.parents[1]: [] for path in paths.values()}
-        for row, path in paths.items():
-            if row not in system.errors:
-                mappings[path.parents[1]].append({"utterance": pairs[row].name, "path": os.path.abspath(path)})
-        for folder, entries in mappings.items():
-            write_table(folder / MAPPING, ["utterance", "path"], entries)
+        _write_mappings(paths, pairs, system.errors)
+
+
+def _model_key(model: PS4Extractor, record: Mapping[str, Any]) -> str:
+    """Where a model was loaded from, and which code files its folder carries, don't change its outputs."""
+    config = model.config.to_dict()
+    settings = {name: value for name, value in config.items() if not name.startswith("_") and name != "auto_map"}
+    return journal_key(record["weights"], settings, record["precision"], record["device"])
+
+
+def _outputs(inference: Inference, pairs: Sequence[Pair]) -> list[Samples]:
+    enrollments = list(dict.fromkeys(pair.enrollment for pair in pairs))
+    encoded = inference.enroll([audio.read(path) for path in enrollments])
+    speakers = dict(zip(enrollments, encoded, strict=True))
+    mixtures = [audio.read(pair.mixture) for pair in pairs]
+    return inference.separate(mixtures, [speakers[pair.enrollment] for pair in pairs])
+
+
+def _write_mappings(paths: Mapping[int, Path], pairs: Sequence[Pair], failed: Container[int]) -> None:
+    by_corpus: dict[Path, list[dict[str, str]]] = {path.parents[1]: [] for path in paths.values()}
+    for index, path in paths.items():
+        if index not in failed:
+            by_corpus[path.parents[1]].append({"utterance": pairs[index].name, "path": os.path.abspath(path)})
+    for folder, entries in by_corpus.items():
+        write_table(folder / MAPPING, ["utterance", "path"], entries)

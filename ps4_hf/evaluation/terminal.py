@@ -1,35 +1,63 @@
 """A summary as the command prints it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .columns import COLUMNS
 
 
 def overview(summary: Mapping[str, Any]) -> str:
-    """The overall means, a line per score and a column per system, and the notes."""
-    systems = summary["systems"]
-    groups = [result["overall"] for result in systems.values()]
-    lines = [["", *systems]]
-    for name in summary["protocol"]["columns"]:
-        column = COLUMNS[name]
-        lines.append([column.title, *(column.show(group["scores"][name]["mean"]) for group in groups)])
-    if len(ranks := summary["ranks"]) > 1:
-        lines.append(
-            ["Composite rank", *(f"{ranks[name]['composite']:.2f}" if name in ranks else "" for name in systems)]
-        )
-    lines.append(["Pairs", *(str(group["pairs"]) for group in groups)])
-    lines.append(["Missing or failed", *(str(group["missing"] + group["failed"]) for group in groups)])
-    first, *widths = (max(map(len, cells)) for cells in zip(*lines, strict=True))
-    table = ["  ".join([title.ljust(first), *map(str.rjust, cells, widths)]) for title, *cells in lines]
-    return "\n".join(["{source}, split {split}".format_map(summary["dataset"]), *table, *summary["notes"]])
+    """The overall means with the notes on them, and then the differences between the systems."""
+    title = "{source}, split {split}".format_map(summary["dataset"])
+    means = "\n".join([title, *_aligned(_means(summary)), *summary["notes"]])
+    differences = [_difference(difference) for difference in summary["differences"]]
+    intervals = (
+        "± is the {confidence:.0%} interval, from the spread between {independent_unit} ({independent_groups} here)."
+    )
+    return "\n\n".join([means, *differences, intervals.format_map(summary["protocol"])])
 
 
 def failures(summary: Mapping[str, Any]) -> str:
     """One line on the missing and failed outputs, or nothing."""
-    groups = {name: result["overall"] for name, result in summary["systems"].items()}
+    totals = {name: result["overall"] for name, result in summary["systems"].items()}
     return "; ".join(
-        f"{name} has {group['missing']} missing and {group['failed']} failed of {group['pairs']} outputs"
-        for name, group in groups.items()
-        if group["missing"] or group["failed"]
+        f"{name} has {total['missing']} missing and {total['failed']} failed of {total['pairs']} outputs"
+        for name, total in totals.items()
+        if total["missing"] or total["failed"]
     )
+
+
+def _means(summary: Mapping[str, Any]) -> list[list[str]]:
+    systems, ranks = summary["systems"], summary["ranks"]
+    totals = [result["overall"] for result in systems.values()]
+    table = [["", *systems]]
+    for name in summary["protocol"]["columns"]:
+        column = COLUMNS[name]
+        table.append([column.title, *(column.show(total["scores"][name]["mean"]) for total in totals)])
+    if len(ranks) > 1:
+        composites = {name: f"{own['composite']:.2f}" for name, own in ranks.items()}
+        table.append(["Composite rank", *(composites.get(name, "") for name in systems)])
+    table.append(["Pairs", *(str(total["pairs"]) for total in totals)])
+    table.append(["Missing or failed", *(str(total["missing"] + total["failed"]) for total in totals)])
+    return table
+
+
+def _difference(difference: Mapping[str, Any]) -> str:
+    total = difference["overall"]
+    title = f"{difference['system']} minus {difference['baseline']}, pair by pair"
+    if total["left_out"]:
+        title += f", on the {total['pairs']} of {total['pairs'] + total['left_out']} for which both have an output"
+    table, verdicts = [], []
+    for name, score in total["scores"].items():
+        column = COLUMNS[name]
+        margin = None if score["high"] is None else score["high"] - score["mean"]
+        table.append([column.title, column.show(score["mean"], margin, signed=True)])
+        verdicts.append(f"{score['better']} is better" if score["better"] else "no clear winner")
+    lines = (f"{line}  {verdict}" for line, verdict in zip(_aligned(table), verdicts, strict=True))
+    return "\n".join([title, *lines])
+
+
+def _aligned(table: Sequence[Sequence[str]]) -> list[str]:
+    """The first column to the left, and the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ["  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for title, *cells in table]

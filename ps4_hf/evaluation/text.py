@@ -1,4 +1,10 @@
-"""The token error rate, and the rules that turn transcripts into tokens."""
+"""The token error rate, and the rules that turn transcripts into tokens.
+
+`final` puts the hypothesis through Whisper's English normalizer, or its basic one for any other language, and leaves
+the reference as written, so that its capitals and punctuation are errors. `early` uses transformers' copy of the
+English normalizer, for Chinese too. `both` is `final` for both sides. Every rule removes full stops from English, and
+simplifies Chinese characters on both sides. Unlike in the official scorer, a transcript "None" is text.
+"""
 
 import re
 from collections.abc import Callable
@@ -22,9 +28,8 @@ def check_rule(rule: str) -> None:
 def tokens(text: str, language: str, rule: str, *, is_reference: bool) -> list[str]:
     """The words or characters that are compared."""
     check_rule(rule)
-    if (
-        rule == "both"
-    ):  # the official rule would glue the words around an ellipsis, and split them at a curly apostrophe
+    if rule == "both":
+        # The official rule would glue the words around an ellipsis, and split them at a curly apostrophe.
         text = text.replace("…", " ").replace("’", "'")
     if language == "en":
         text = text.strip().replace("…", "")
@@ -39,9 +44,9 @@ def tokens(text: str, language: str, rule: str, *, is_reference: bool) -> list[s
 
 def token_errors(hypothesis: str, reference: str, language: str, rule: str) -> tuple[int, int]:
     """The Levenshtein distance, and the number of the reference's tokens."""
-    wanted = tokens(reference, language, rule, is_reference=True)
-    heard = tokens(hypothesis, language, rule, is_reference=False)
-    return require("rapidfuzz.distance", "evaluate").Levenshtein.distance(wanted, heard), len(wanted)
+    said = tokens(reference, language, rule, is_reference=True)
+    recognized = tokens(hypothesis, language, rule, is_reference=False)
+    return require("rapidfuzz.distance", "evaluate").Levenshtein.distance(said, recognized), len(said)
 
 
 def token_error_rate(hypothesis: str, reference: str, language: str, rule: str = "both") -> float | None:

@@ -23,8 +23,8 @@ def frames(spans: Spans, seconds: float, collar: float | None = None) -> np.ndar
 def frame_counts(predicted: Spans, reference: Spans, seconds: float) -> tuple[int, int, int]:
     """True positives, false positives and false negatives."""
     seconds = round(seconds, 6)
-    heard, wanted = frames(predicted, seconds), frames(reference, seconds, COLLAR_SECONDS)
-    return int((heard & wanted).sum()), int((heard & ~wanted).sum()), int((~heard & wanted).sum())
+    detected, labelled = frames(predicted, seconds), frames(reference, seconds, COLLAR_SECONDS)
+    return int((detected & labelled).sum()), int((detected & ~labelled).sum()), int((~detected & labelled).sum())
 
 
 def timing_scores(predicted: Spans, reference: Spans, seconds: float) -> dict[str, float]:

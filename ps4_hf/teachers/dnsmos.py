@@ -5,6 +5,7 @@ convolutions, whose outputs don't depend on the window except within four frames
 clip and again on those ends, which gives each window exactly what it would get alone.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -43,7 +44,8 @@ CALIBRATION = (
 def windows(samples: int) -> tuple[int, list[int]]:
     """How often the official scorer repeats a clip, and the seconds at which the windows that it scores start.
 
-    Its arithmetic leaves some windows a sample short, such as 7 to 23, and it skips those. So does this.
+    Its arithmetic leaves some windows a sample short, such as 7 to 23, and it skips those. So does this, and of a clip
+    of up to 30 s only the first 15 s count.
     """
     repeats = 1
     while repeats * samples < WINDOW_SAMPLES:
@@ -121,7 +123,8 @@ class Dnsmos(Frozen):
         shared = self._inner_maps(spectra, max(stretch.period for stretch in stretches))
         beginnings, middles, endings = [], [], []
         for stretch, spectrum, maps in zip(stretches, spectra, shared, strict=True):
-            repeated = torch.cat([maps[:, : stretch.period // 2]] * -(-stretch.inner_frames // stretch.period), dim=1)
+            periods = math.ceil(stretch.inner_frames / stretch.period)
+            repeated = torch.cat([maps[:, : stretch.period // 2]] * periods, dim=1)
             for start in range(0, stretch.windows * FRAMES_PER_SECOND, FRAMES_PER_SECOND):
                 stop = start + WINDOW_FRAMES
                 beginnings.append(spectrum[:, start : start + 2 * REACH])

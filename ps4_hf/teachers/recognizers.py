@@ -38,7 +38,8 @@ class WhisperRecognizer:
         texts: dict[int, str] = {}
         short = [index for index, clip in enumerate(clips) if len(clip) <= extractor.n_samples]
         # One long clip would switch its whole batch to the long-form padding, so each goes alone.
-        for batch in filter(None, [short, *([index] for index in range(len(clips)) if index not in short)]):
+        long = [[index] for index in range(len(clips)) if index not in short]
+        for batch in [short, *long] if short else long:
             inputs = extractor(
                 [clips[index] for index in batch],
                 sampling_rate=SAMPLE_RATE,

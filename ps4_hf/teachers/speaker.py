@@ -6,6 +6,7 @@ from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn.utils import convert_conv2d_weight_memory_format
 
 from ..audio import SAMPLE_RATE
 from ..loading.released import read_tensors
@@ -40,7 +41,7 @@ class SpeakerEncoder(Frozen):
     def __init__(self, network: ResNet34 | CamPlusPlus) -> None:
         super().__init__()
         fold_norms(network.eval())
-        self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = convert_conv2d_weight_memory_format(network, torch.channels_last)
         self.freeze()
 
     @classmethod
@@ -60,8 +61,9 @@ class SpeakerEncoder(Frozen):
 
     def forward(self, waveform: Tensor, lengths: Lengths = None) -> Tensor:
         """[batch, samples] in [-1, 1] to [batch, embedding], not normalised."""
-        if (samples := min(row_lengths(waveform, lengths))) < MIN_SAMPLES:
-            seconds, least = samples / SAMPLE_RATE, MIN_SAMPLES / SAMPLE_RATE
+        shortest = min(row_lengths(waveform, lengths))
+        if shortest < MIN_SAMPLES:
+            seconds, least = shortest / SAMPLE_RATE, MIN_SAMPLES / SAMPLE_RATE
             raise ValueError(f"the audio lasts {seconds:g} s, but a speaker embedding needs {least:g} s")
         own = lengths_if_padded(waveform, lengths)
         frames = kaldi_frames(own)

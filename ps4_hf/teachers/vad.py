@@ -134,8 +134,9 @@ def _dfsmn(weights: dict[str, Tensor], sizes: argparse.Namespace, features: Tens
     def remember(name: str, x: Tensor) -> Tensor:
         past = F.pad(x.mT, ((sizes.N1 - 1) * sizes.S1, 0))  # with the present frame
         future = F.pad(x.mT, (-sizes.S2, sizes.N2 * sizes.S2))  # without it
-        for side, heard, step in (("lookback", past, sizes.S1), ("lookahead", future, sizes.S2)):
-            x = x + F.conv1d(heard, weights[f"{name}.{side}_filter.weight"], dilation=step, groups=x.shape[-1]).mT
+        for side, context, step in (("lookback", past, sizes.S1), ("lookahead", future, sizes.S2)):
+            kernel = weights[f"{name}.{side}_filter.weight"]
+            x = x + F.conv1d(context, kernel, dilation=step, groups=x.shape[-1]).mT
         return x
 
     x = remember("dfsmn.fsmn1", linear("dfsmn.fc2.0", linear("dfsmn.fc1.0", features).relu()).relu())

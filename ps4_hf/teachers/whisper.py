@@ -1,4 +1,4 @@
-"""Any Whisper as a differentiable judge of how well a waveform says a transcript."""
+"""Any Whisper as a differentiable measure of how well a waveform says a transcript."""
 
 import os
 from collections.abc import Sequence
@@ -101,11 +101,11 @@ class Whisper(Frozen):
             raise ValueError(f"there are {len(counts)} waveforms, but {len(tokens)} transcripts")
         if max(counts) > self.max_samples or max(map(len, tokens)) > self.max_tokens:
             raise ValueError(f"Whisper takes at most {self.max_samples // SAMPLE_RATE} s and {self.max_tokens} tokens")
-        heard = fill_padding(waveform, lengths_if_padded(waveform, counts))[:, : max(counts)]
+        waveform = fill_padding(waveform, lengths_if_padded(waveform, counts))[:, : max(counts)]
         if not self.trim:
-            return self._cross_entropy(self.log_mel(heard), tokens)
+            return self._cross_entropy(self.log_mel(waveform), tokens)
         trimmed = [min(count + SAMPLE_RATE, self.max_samples) for count in counts]
-        mels = self.log_mel(heard, max(trimmed))
+        mels = self.log_mel(waveform, max(trimmed))
         frames = lengths_if_padded(mels[:, 0], [count // self.extractor.hop_length for count in trimmed])
         return self._cross_entropy(mels, tokens, frames)
 

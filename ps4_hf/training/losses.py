@@ -42,7 +42,7 @@ def _check_rows(waveform: Tensor, **columns: Sequence[object]) -> None:
 class TranscriptLoss(nn.Module):
     """CE: Whisper's cross-entropy on the target's words.
 
-    A row that Whisper can't judge whole is left out of the mean (its own value is 0), and counted in `skipped`.
+    A row that Whisper can't take whole is left out of the mean (its own value is 0), and counted in `skipped`.
     """
 
     def __init__(self, whisper: Whisper) -> None:
@@ -71,12 +71,13 @@ class TranscriptLoss(nn.Module):
         obstacles = list(map(self.obstacle, transcripts, languages, counts))
         self.skipped.update(filter(None, obstacles))
         values = list(waveform[:, :0].sum(1))  # zeros that `backward` accepts even if every row is skipped
-        if rows := [row for row, obstacle in enumerate(obstacles) if not obstacle]:
+        rows = [row for row, obstacle in enumerate(obstacles) if not obstacle]
+        if rows:
             tokens = [self.whisper.tokenize(transcripts[row], languages[row]) for row in rows]
-            judged = self.whisper(take_rows(waveform, rows), tokens, [counts[row] for row in rows])
+            losses = self.whisper(take_rows(waveform, rows), tokens, [counts[row] for row in rows])
             if reduction == "mean":
-                return judged.mean()
-            for row, value in zip(rows, judged, strict=True):
+                return losses.mean()
+            for row, value in zip(rows, losses, strict=True):
                 values[row] = value
         return _reduce(torch.stack(values), reduction)
 

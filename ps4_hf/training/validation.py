@@ -6,7 +6,7 @@ import torch
 from accelerate import Accelerator
 
 from ..audio import SAMPLE_RATE, Samples
-from ..evaluation import judges, text
+from ..evaluation import scoring_models, text
 from ..evaluation.columns import COLUMNS
 from ..evaluation.signals import at_peak
 from ..evaluation.timing import timing_scores
@@ -39,12 +39,11 @@ class Validator:
         if args.validation_metrics and not rows:
             raise ValueError("validation_metrics is set, but there are no validation rows")
         self.args, self.device = args, accelerator.device
-        self.rows = sorted(rows, key=lambda row: row.mixture.samples)[
-            accelerator.process_index :: accelerator.num_processes
-        ]
+        by_length = sorted(rows, key=lambda row: row.mixture.samples)
+        self.rows = by_length[accelerator.process_index :: accelerator.num_processes]
         needs = sorted({(metric, row.language) for metric in args.validation_metrics for row in rows})
         sources = {"ter": args.whisper_model, "sim": args.speaker_model} | args.metric_models
-        self.panel = judges.load_panel(needs, sources, self.device)
+        self.scoring_models = scoring_models.load_scoring_models(needs, sources, self.device)
 
     @torch.no_grad()
     def __call__(self, learner: Learner, objective: Objective) -> dict[str, float]:
@@ -56,20 +55,22 @@ class Validator:
             objective(batch, waveform, tally)
             for row, output in zip(batch.rows, waveform, strict=True):
                 for metric in self.args.validation_metrics:
-                    scores = self._scores(metric, row, at_peak(output[: row.mixture.samples].numpy(force=True)))
-                    for name, score in scores.items():
+                    samples = at_peak(output[: row.mixture.samples].numpy(force=True))
+                    for name, score in self._scores(metric, row, samples).items():
                         tally.add(METRIC_PREFIX + name, [score])
         return tally.of_all_processes().means(objective.weights)
 
     def _scores(self, metric: str, row: Row, output: Samples) -> dict[str, float]:
         """As in `ps4 evaluate`, but on the training crops. A row without the label has no score."""
-        hear = self.panel[metric, row.language].hear
+        if (metric == "ter" and row.cropped) or (metric == "timing" and row.segments is None):
+            return {}
+        predict = self.scoring_models[metric, row.language].predict
         if metric == "sim":
-            return {"sim": judges.similarity(*hear([output, row.enrollment.read()]))}
+            return {"sim": scoring_models.similarity(*predict([output, row.enrollment.read()]))}
+        (prediction,) = predict([output])
         if metric == "ter":
-            rate = None if row.cropped else text.token_error_rate(hear([output])[0], row.transcript, row.language)
+            rate = text.token_error_rate(prediction, row.transcript, row.language)
             return {} if rate is None else {"ter": rate}
         if metric == "timing":
-            seconds = len(output) / SAMPLE_RATE
-            return {} if row.segments is None else timing_scores(hear([output])[0], row.segments, seconds)
-        return hear([output])[0]
+            return timing_scores(prediction, row.segments or [], len(output) / SAMPLE_RATE)
+        return prediction

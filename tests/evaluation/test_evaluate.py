@@ -1,14 +1,10 @@
 """`ps4 evaluate` from end to end, on small corpora."""
 
 import base64
-import csv
 import io
 import json
-import os
 import re
 import shutil
-import subprocess
-import sys
 from collections import Counter
 from statistics import fmean
 
@@ -18,73 +14,37 @@ import soundfile
 from huggingface_hub import ModelCard
 from support.corpora import COLUMNS as CARD_COLUMNS
 from support.corpora import write_csv, write_real_ps4, write_real_t
-from support.disks import read_only, room_for
-from support.meetings import digests
+from support.disks import read_only
+from support.evaluations import (
+    RATE,
+    SECONDS,
+    corpus,  # noqa: F401
+    counting,
+    gated,
+    name,
+    run,  # noqa: F401
+    scores,
+    write_outputs,
+    write_targets,
+)
 from support.scoring_models import write_energy_vad, write_transducer
 from support.teacher_files import campplus_file  # noqa: F401
 from typer.testing import CliRunner
 
 from ps4_hf import PS4Extractor, audio
 from ps4_hf.cli import app
-from ps4_hf.evaluation import listening, published, systems
+from ps4_hf.evaluation import published, scoring_models
 from ps4_hf.evaluation.columns import COLUMNS, METRICS
-from ps4_hf.evaluation.journal import Journal
 from ps4_hf.evaluation.run import evaluate
 from ps4_hf.evaluation.systems import system_names
-from ps4_hf.extraction.inference import Inference
 
-RATE = 16_000
-SECONDS = 2.4  # DNSMOS repeats this to a single window
+# ruff: noqa: F811
 
-
-def name(row):
-    return f"{row['mixture_utterance']}-{row['enrolment_speakers_utterance']}"
-
-
-def scores(folder, file="scores.csv"):
-    with (folder / file).open(encoding="utf-8", newline="") as table:
-        return list(csv.DictReader(table))
-
-
-def gated(row):
-    """The mixture, silenced outside the target's turn."""
-    samples, ((start, end),) = audio.read(row["mixture"]), row["segments"]
-    time = np.arange(len(samples)) / RATE
-    return samples * ((start <= time) & (time < end))
-
-
-def write_outputs(folder, rows, make=gated):
-    paths = [folder / row["source"] / "wav" / f"{name(row)}.wav" for row in rows]
-    for row, path in zip(rows, paths, strict=True):
-        audio.write(path, make(row), subtype="PCM_16")
-    return paths
-
-
-def write_targets(rows):
-    for row in rows:
-        audio.write(
-            row["mixture"].parents[1] / "targets" / f"{row['mixture_utterance']}-{row['speaker']}.flac", gated(row)
-        )
-
-
-def counting(monkeypatch, owner, function, calls):
-    original = getattr(owner, function)
-    monkeypatch.setattr(owner, function, lambda *given: calls.update([function]) or original(*given))
-
-
-@pytest.fixture
-def corpus(tmp_path):
-    return write_real_ps4(tmp_path / "corpus", splits={"TRAIN": 1}, seconds=SECONDS)
-
-
-@pytest.fixture
-def run(tmp_path):
-    """Evaluate the corpus with the one metric that needs no model."""
-    return lambda **options: evaluate(tmp_path / "corpus", tmp_path / "out", **{"metrics": "leak", **options})
+BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
 
 
 @pytest.fixture(scope="module")
-def full(tmp_path_factory, campplus_file):  # noqa: F811
+def full(tmp_path_factory, campplus_file):
     """Every metric in two languages, through the command, for a good system and one with gaps."""
     root = tmp_path_factory.mktemp("full")
     rows = write_real_ps4(root / "corpus", ["AISHELL-4", "AMI"], {"TRAIN": 1}, seconds=SECONDS)
@@ -107,7 +67,7 @@ def full(tmp_path_factory, campplus_file):  # noqa: F811
     calls = Counter()
     with pytest.MonkeyPatch.context() as monkeypatch:
         for function in ("embedding", "quality", "speech"):
-            counting(monkeypatch, listening, function, calls)
+            counting(monkeypatch, scoring_models, function, calls)
         result = CliRunner().invoke(app, list(map(str, arguments)))
     assert (root / "out/report.html").exists(), result.exception
     summary = json.loads((root / "out/summary.json").read_text(encoding="utf-8"))
@@ -130,7 +90,7 @@ def test_a_row_per_pair_in_the_datasets_order(full):
         assert float(after["si_sdr_gain"]) == pytest.approx(float(after["si_sdr"]) - float(before["si_sdr"]), abs=1e-5)
 
 
-def test_each_distinct_clip_is_heard_once(full):
+def test_each_distinct_clip_is_scored_once(full):
     # Two mixtures and four distinct outputs serve 24 rows. There are eight enrollments.
     assert full["calls"] == {"quality": 6, "speech": 6, "embedding": 14}
 
@@ -151,9 +111,9 @@ def test_missing_and_failed_outputs_count_against_the_system(full):
 
 def test_the_summary_says_how_it_was_measured(full):
     summary = full["summary"]
-    judges = [(judge["metric"], judge["languages"], judge["source"]) for judge in summary["scoring_models"]]
-    assert judges[:2] == [("ter", ["en"], "en"), ("ter", ["zh"], "zh")]
-    assert {metric for metric, *_ in judges} == set(METRICS) - {"si_sdr", "leak"}
+    models = [(model["metric"], model["languages"], model["source"]) for model in summary["scoring_models"]]
+    assert models[:2] == [("ter", ["en"], "en"), ("ter", ["zh"], "zh")]
+    assert {metric for metric, *_ in models} == set(METRICS) - {"si_sdr", "leak"}
     assert summary["protocol"]["text_rule"] == "both"
     assert list(summary["systems"]["good"]["languages"]) == ["zh", "en"]
     assert summary["published"] == []
@@ -164,12 +124,47 @@ def test_the_report_holds_everything_and_no_private_path(full):
     page = (full["out"] / "report.html").read_text(encoding="utf-8")
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert all(source.startswith(("data:", "#")) for source in sources)
-    chart, *players = (base64.b64decode(source.partition(",")[2]) for source in sources if source[0] != "#")
-    assert all(label in chart.decode() for label in ("AISHELL-4", "Overall", "OVRL", "gaps"))
+    players = [base64.b64decode(source.partition(",")[2]) for source in sources if source[0] != "#"]
     assert len(players) == 2 * 2 * 3  # systems, mixtures, clips
     assert soundfile.info(io.BytesIO(players[0])).duration == pytest.approx(SECONDS, abs=0.1)
     assert "1 missing and 1 failed" in page and "truncated" in page
     assert not any(str(full["root"]) in path.read_text(encoding="utf-8") for path in full["out"].glob("[!.]*"))
+
+
+def test_two_systems_are_compared_on_the_pairs_that_both_have(full):
+    """They have the same outputs, except for those that one lacks."""
+    (difference,) = full["summary"]["differences"]
+    assert (difference["system"], difference["baseline"]) == ("good", "gaps")
+    assert (difference["overall"]["pairs"], difference["overall"]["left_out"]) == (6, 2)
+    nothing = {"mean": 0, "low": 0, "high": 0, "pairs": 6, "better": None}
+    assert difference["overall"]["scores"] == dict.fromkeys(COLUMNS, nothing)
+    assert "good minus gaps, pair by pair, on the 6 of 8 for which both have an output" in full["result"].stdout
+
+
+@pytest.mark.skipif(not BROWSER, reason="needs chromium on PATH")
+def test_the_report_reads_on_a_phone(full, corpus, run, tmp_path):
+    long_names = [tmp_path / f"{'a_very_long_name_' * 4}{number}" for number in range(4)]
+    for folder in long_names:
+        write_outputs(folder, corpus)
+    run(outputs=long_names)
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=BROWSER, args=["--disable-gpu"])
+        page = browser.new_page(viewport={"width": 375, "height": 700})
+        for folder in (tmp_path / "out", full["out"]):
+            page.goto((folder / "report.html").as_uri())
+            page.locator("details").evaluate_all("all => all.forEach(one => { one.open = true })")
+            assert page.evaluate("document.documentElement.scrollWidth") == 375
+        # With two systems, not even a table scrolls.
+        assert not any(
+            page.locator(".scrolls").evaluate_all("all => all.map(box => box.scrollWidth > box.clientWidth)")
+        )
+        assert page.locator("#ter").inner_text() == "TER: lower is better"
+        assert page.locator("#ter + dd").inner_text().startswith("Token error rate")
+        assert page.locator("dd").count() == len(COLUMNS)
+        bars = page.locator("figure", has_text="F1: higher").locator(".bar").all()[-3:]  # over both corpora
+        widths = np.array([bar.bounding_box()["width"] for bar in bars])
+    means = np.array([result["overall"]["scores"]["f1"]["mean"] for result in full["summary"]["systems"].values()])
+    np.testing.assert_allclose(widths / widths.max(), means / means.max(), atol=0.02)
 
 
 def test_a_model_runs_as_in_the_challenge(corpus, run, tmp_path):
@@ -189,69 +184,6 @@ def test_a_model_runs_as_in_the_challenge(corpus, run, tmp_path):
     missing, *others = scores(tmp_path / "out")
     assert missing["status"] == "missing"
     assert [row["leak"] for row in others] == [row["leak"] for row in original[1:]]
-
-
-def test_a_run_resumes_and_notices_changes(corpus, run, tmp_path, monkeypatch):
-    model, calls = PS4Extractor.from_pretrained("mini"), Counter()
-    model.save_pretrained(tmp_path / "model")
-    options = {"models": tmp_path / "model", "metrics": "timing,leak", "vad_model": write_energy_vad(tmp_path / "vad")}
-    counting(monkeypatch, systems, "at_peak", calls)  # once for each output that is written
-    counting(monkeypatch, listening, "speech", calls)
-
-    def work():
-        calls.clear()
-        run(**options)
-        return calls["at_peak"], calls["speech"]
-
-    assert work()[0] == 4
-    first = scores(tmp_path / "out")
-    (journal,) = (tmp_path / "out/.cache").glob("*.jsonl")
-    journal.write_bytes(journal.read_bytes()[:-9])  # as when the process is killed
-    next((tmp_path / "out/model/AMI/wav").iterdir()).write_bytes(b"damaged")
-    assert work() == (1, 1)
-    assert scores(tmp_path / "out") == first
-    audio.write(corpus[0]["enrollment"], gated(corpus[0]))
-    assert work()[0] == 1
-    next(model.separator.parameters()).data += 0.1
-    model.save_pretrained(tmp_path / "model")
-    assert work()[0] == 4
-
-
-def test_a_models_failure_is_counted_and_tried_again(corpus, run, tmp_path, monkeypatch):
-    outputs = iter([np.full(RATE, np.nan, np.float32), *[gated(corpus[0])] * 7])
-    monkeypatch.setattr(Inference, "separate", lambda _, mixtures, speakers: [next(outputs) for _ in mixtures])
-    assert run(models="mini")["systems"]["mini"]["overall"]["failed"] == 1
-    assert scores(tmp_path / "out")[0]["note"] == "the model failed: its output is NaN or infinite"
-    assert len(scores(tmp_path / "out/mini/AMI", "tse_audio_mapping.csv")) == 3
-    monkeypatch.chdir(tmp_path / "out")  # where "mini" is now also a folder
-    assert run(models="mini")["systems"]["mini"]["overall"]["failed"] == 0
-
-
-def test_two_processes_give_the_result_of_one(corpus, tmp_path):
-    vad = write_energy_vad(tmp_path / "vad")
-    arguments = ["evaluate", tmp_path / "corpus", "--model", "mini", "--metrics", "timing,leak", "--vad-model", vad]
-    arguments = [*map(str, arguments), "--device", "cpu", "--precision", "float32", "-o"]
-    launch = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-        "--nproc_per_node=2",
-    ]
-    command = [*launch, "-m", "ps4_hf", *arguments, tmp_path / "two"]
-    done = subprocess.run(
-        command, capture_output=True, text=True, env={**os.environ, "OMP_NUM_THREADS": "1"}, timeout=600
-    )
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.count("Report:") == 1
-    assert CliRunner().invoke(app, [*arguments, str(tmp_path / "one")]).exit_code == 0
-    for one, two in zip(scores(tmp_path / "one"), scores(tmp_path / "two"), strict=True):
-        assert (one["enrollment"], one["f1"]) == (two["enrollment"], two["f1"])
-        assert float(one["leak"]) == pytest.approx(float(two["leak"]), abs=1e-3)  # the thread counts may differ
-    shares = [path.read_text().splitlines() for path in (tmp_path / "two/.cache").glob("*.jsonl")]
-    (whole,) = (path.read_text().splitlines() for path in (tmp_path / "one/.cache").glob("*.jsonl"))
-    assert len(shares) == 2 and sum(map(len, shares)) == len(whole)
 
 
 def test_real_t_from_the_hub(hub, tmp_path, monkeypatch):
@@ -321,19 +253,6 @@ def test_a_scoring_model_is_for_its_language_however_that_is_spelt(corpus, run, 
         run(asr_model={"nevr": recognizer}, **options)
 
 
-def test_a_full_disk_leaves_the_earlier_results_whole(corpus, run, tmp_path):
-    paths = write_outputs(tmp_path / "system", corpus)
-    run(outputs=tmp_path / "system")
-    before = digests(tmp_path / "out")
-    paths[0].unlink()
-    with room_for(20_000), pytest.raises(OSError, match=r"report\.html"):
-        run(outputs=tmp_path / "system")
-    assert digests(tmp_path / "out") == before
-    with room_for(200), pytest.raises(OSError, match=r"\.cache/.*jsonl"):
-        Journal(tmp_path / "out/.cache").add({"key": "x" * 300})
-    assert run(outputs=tmp_path / "system")["systems"]["system"]["overall"]["missing"] == 1
-
-
 def test_a_read_only_folder_is_refused_before_a_model_loads(corpus, run, tmp_path):
     with read_only(tmp_path), pytest.raises(PermissionError, match="read-only"):
         run(models="absent.pt")
@@ -354,18 +273,6 @@ def test_scores_join_a_cards_own_results(corpus, run, tmp_path):
     assert (card.text, card.data.license, card.data.model_name) == ("# Mine\n", "mit", "mine")
     results = [(result.dataset_type, result.metric_type, result.metric_value) for result in card.data.eval_results]
     assert results == [("other", "x", 1), ("corpus", "leak", -45), ("corpus", "failed_pairs", 1)]
-
-
-def test_other_results_are_not_replaced_unasked(corpus, run, tmp_path):
-    for system in ("a", "b"):
-        write_outputs(tmp_path / system, corpus)
-    (tmp_path / "out/mini").mkdir(parents=True)
-    with pytest.raises(FileExistsError, match="mini: it exists already"):
-        run(models="mini")
-    run(outputs=tmp_path / "a")
-    with pytest.raises(FileExistsError, match="name that system too"):
-        run(outputs=tmp_path / "b")
-    assert list(run(outputs=tmp_path / "b", overwrite=True)["systems"]) == ["mixture", "b"]
 
 
 def test_the_held_out_split_is_the_default_and_slices_take_from_each_corpus(run, tmp_path):

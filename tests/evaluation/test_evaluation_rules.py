@@ -1,4 +1,4 @@
-"""The arithmetic of the protocol: text, timing, signals, intervals, ranks and published figures."""
+"""The arithmetic of the protocol: text, timing, signals, ranks and published figures."""
 
 import json
 
@@ -92,16 +92,6 @@ def test_leak_is_the_level_outside_the_targets_turns():
     assert signals.leak(output, []) is None
 
 
-def test_the_interval_is_that_of_independent_mixtures():
-    values = np.random.default_rng(1).normal(size=400)
-    alone = summary.estimate([[value] for value in values])
-    assert alone["mean"] == pytest.approx(values.mean())
-    assert alone["high"] - alone["low"] == pytest.approx(2 * 1.96 * values.std() / 20, rel=0.08)
-    assert summary.estimate([[value] * 5 for value in values]) == pytest.approx({**alone, "pairs": 2000})
-    assert summary.estimate([[1, 1, 1], [5]])["mean"] == 2
-    assert summary.estimate([[1, 3]]) == {"mean": 2, "low": None, "high": None, "pairs": 2}
-
-
 def test_composite_rank_on_the_leaderboards_figures():
     figures = {
         "TFMAP": (0.838, 0.829, 0.443, 2.756),
@@ -117,8 +107,8 @@ def test_composite_rank_on_the_leaderboards_figures():
 
 
 def test_published_figures_need_the_same_data_and_judges():
-    def quoted(pairs, rule="final", **judges):
-        rows = published.comparable(pairs, judges, list(COLUMNS), rule)
+    def quoted(pairs, rule="final", **models):
+        rows = published.comparable(pairs, models, list(COLUMNS), rule)
         return {(row["system"], row["corpus"]): row["scores"] for row in rows}
 
     whole = published.DEV_PAIRS

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from scipy import stats
 from support.corpora import write_real_ps4
 from support.training_runs import (
     EXAMPLES,
@@ -16,7 +17,7 @@ from support.training_runs import (
 from typer.testing import CliRunner
 
 from ps4_hf.cli import app
-from ps4_hf.training.ablation.comparison import compare
+from ps4_hf.training.ablation import run
 from ps4_hf.training.ablation.plan import BASE, START, UNPROCESSED, Study
 from ps4_hf.training.ablation.run import ablate
 from ps4_hf.training.loop import train
@@ -70,21 +71,6 @@ def test_a_bad_study_names_the_file_and_the_cause(text, cause, tmp_path):
         Study.read(tmp_path / "study.yaml")
 
 
-def test_the_interval_covers_the_true_change_at_about_its_stated_rate():
-    """Mixtures differ in difficulty and in how they respond, and seeds shift whole runs."""
-    rng, covered, found = np.random.default_rng(0), [], []
-    for _ in range(150):
-        difficulty = rng.normal(0, 5, 40).repeat(2)
-        scores = {
-            name: difficulty + effect + rng.normal(0, 1, 40).repeat(2) + rng.normal(0, 0.3, (2, 1))
-            for name, effect in {"base": 0, "same": 0, "better": 2}.items()
-        }
-        effects = compare(scores, np.arange(40).repeat(2).tolist(), "base")
-        covered.append(abs(effects["better"].change - 2) <= effects["better"].margin and not effects["same"].is_clear)
-        found.append(effects["better"].is_clear)
-    assert 0.85 < np.mean(covered) < 1 and np.mean(found) > 0.85
-
-
 @pytest.fixture
 def config(arguments, tmp_path):
     args = arguments()
@@ -127,6 +113,27 @@ def test_a_study_resumes_and_reports_what_its_runs_score(config, arguments, tmp_
     swept, base = (np.mean([leak for name, leak in leaks if name.startswith(own)]) for own in ("learning", "as-"))
     assert float(rows["learning_rate 0.01"]["change"]) == pytest.approx(swept - base) and swept != base
     assert {START, UNPROCESSED} < rows.keys() and rows[BASE]["test"] == "'=hums"
+    with next(folder.glob("tests/*/mixture_scores.csv")).open() as scores:
+        unprocessed = np.array([float(row["leak"]) for row in csv.DictReader(scores)])
+    seeds = np.reshape([leak for name, leak in leaks if name.startswith("as-")], (2, -1))
+    by_recording = (unprocessed - seeds.mean(0)).reshape(2, -1).mean(1)
+    welch = stats.ttest_ind(by_recording, seeds.mean(1) - seeds.mean(), equal_var=False).confidence_interval()
+    assert float(rows[UNPROCESSED]["margin"]) == pytest.approx((welch.high - welch.low) / 2)
+
+    # Once it is finished, only one run is opened again, to check that the data and the starting model are the same.
+    trained = []
+    monkeypatch.setattr(run, "train", trained.append)
+    assert result.stdout.endswith(CliRunner().invoke(app, command, catch_exceptions=False).stdout)
+    assert [Path(args.output_dir).name for args in trained] == ["as-configured-seed42"]
+
+    # Interrupted on the way to a third seed, it still has the scores of the first two.
+    def stopping(args):
+        raise KeyboardInterrupt
+
+    before = next(folder.glob("tests/*/scores.csv")).read_text().splitlines()
+    monkeypatch.setattr(run, "train", stopping)
+    assert CliRunner().invoke(app, [*command, "--seeds", "3"]).exit_code
+    assert sorted(next(folder.glob("tests/*/scores.csv")).read_text().splitlines()) == sorted(before)
 
 
 def test_a_wrong_test_or_a_taken_folder_stops_a_study_before_it_trains(config, tmp_path):

@@ -123,7 +123,7 @@ def test_the_activity_loss_equals_the_authors(shared):
     torch.testing.assert_close(loss, vectors["read.mixture.vad_loss"][0])
 
 
-def test_rows_that_whisper_cannot_judge_are_skipped_and_counted(whisper):
+def test_rows_that_whisper_cannot_take_are_skipped_and_counted(whisper):
     loss, waveform = TranscriptLoss(whisper), noise(1, 100 * 16000).expand(5, -1).requires_grad_()
     texts = ["cut words", "a" + " a" * 444, " ", "kept", "a" + " a" * 443]
     mean = loss(waveform, texts, ["en"] * 5, [100 * 16000, 8000, 8000, 30 * 16000, 8000])

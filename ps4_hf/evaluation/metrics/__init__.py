@@ -5,6 +5,18 @@ from ps4_hf.evaluation import metrics
 
 metrics.load("si_sdr").compute(predictions=[output], references=[target])  # {"si_sdr": 9.1, "per_pair": ...}
 ```
+
+| Module | `predictions` | `references` | Options |
+|---|---|---|---|
+| `ter` | Transcripts | Transcripts | `compute(language=, rule=)` |
+| `sim` | Audio | Audio | `load(encoder=, language=)` |
+| `dnsmos` | Audio | | `load(device=)` |
+| `timing` | Audio | Lists of `[start, end]` | `load(vad=)` |
+| `si_sdr` | Audio | Audio | |
+| `leak` | Audio | Lists of `[start, end]` | |
+
+Audio is a 16 kHz array or tensor, or a file. `evaluate.load(metrics.path(name))` gives the same module. It runs a copy
+of the module's file, which is why each has a file of its own, with absolute imports.
 """
 
 import importlib
@@ -23,5 +35,6 @@ def path(name: str) -> str:
 
 def load(name: str, **options: Any) -> Any:
     """A module, without `evaluate.load`'s copying of its script. The options are its class's."""
-    path(name)
-    return getattr(importlib.import_module(f".{name}", __name__), name.title().replace("_", ""))(**options)
+    module = importlib.import_module(f".{Path(path(name)).stem}", __name__)
+    class_name = name.title().replace("_", "")
+    return getattr(module, class_name)(**options)

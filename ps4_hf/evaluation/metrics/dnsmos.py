@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from ps4_hf.evaluation import listening
+from ps4_hf.evaluation import scoring_models
 from ps4_hf.evaluation.metrics import base
 from ps4_hf.teachers import dnsmos
 
@@ -17,4 +17,4 @@ class Dnsmos(base.PairMetric):
         self.model = dnsmos.Dnsmos().to(device)
 
     def _compute(self, predictions: list[bytes]) -> dict[str, Any]:
-        return base.averaged(listening.quality(self.model, base.samples(clip)) for clip in predictions)
+        return base.averaged(scoring_models.quality(self.model, base.samples(clip)) for clip in predictions)

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any, ClassVar
 
-from ps4_hf.evaluation import listening
+from ps4_hf.evaluation import scoring_models
 from ps4_hf.evaluation.metrics import base
 from ps4_hf.teachers import speaker
 
@@ -24,6 +24,6 @@ class Sim(base.PairMetric):
         self.encoder = encoder
 
     def _compute(self, predictions: list[bytes], references: list[bytes]) -> dict[str, Any]:
-        embed = cache(lambda clip: listening.embedding(self.encoder, base.samples(clip)))
+        embed = cache(lambda clip: scoring_models.embedding(self.encoder, base.samples(clip)))
         pairs = zip(predictions, references, strict=True)
-        return base.averaged({"sim": listening.cosine(embed(output), embed(clip))} for output, clip in pairs)
+        return base.averaged({"sim": scoring_models.cosine(embed(output), embed(clip))} for output, clip in pairs)

@@ -1,4 +1,4 @@
-"""The token error rate. `evaluate.load` runs a copy of each module, so their imports are absolute."""
+"""The token error rate."""
 
 from typing import Any, ClassVar
 

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from ps4_hf.audio import SAMPLE_RATE
-from ps4_hf.evaluation import listening
+from ps4_hf.evaluation import scoring_models
 from ps4_hf.evaluation.metrics import base
 from ps4_hf.evaluation.timing import timing_scores
 from ps4_hf.teachers.vad import DEFAULT_SOURCE, FireRedVad
@@ -23,6 +23,6 @@ class Timing(base.PairMetric):
 
     def _compute(self, predictions: list[bytes], references: list[list[list[float]]]) -> dict[str, Any]:
         return base.averaged(
-            timing_scores(listening.speech(self.vad, output), segments, len(output) / SAMPLE_RATE)
+            timing_scores(scoring_models.speech(self.vad, output), segments, len(output) / SAMPLE_RATE)
             for output, segments in zip(map(base.samples, predictions), references, strict=True)
         )

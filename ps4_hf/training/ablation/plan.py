@@ -1,4 +1,4 @@
-"""A study's runs and tests, from a training config and its optional `study` section."""
+"""A study's runs and tests, from a training config and its optional `study` section, whose keys are in `SECTION`."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,13 @@ from ..parsing import check_keys, checked, naming, read_yaml
 
 BASE, START, UNPROCESSED = "as configured", "no tuning", "unprocessed"
 BENCHMARK = "REAL-TSE/REAL-T"
-SECTION: dict[str, Any] = {"seeds": 2, "leave_out": None, "sweep": {}, "variants": {}, "tests": {}}
+SECTION: dict[str, Any] = {
+    "seeds": 2,  # counted from the config's `seed`
+    "leave_out": None,  # each loss in turn; true unless there is a sweep or a variant
+    "sweep": {},  # a setting's values, by its name
+    "variants": {},  # changed settings, by the variant's name
+    "tests": {},  # a dataset, or arguments of `evaluate` from `TEST_KEYS`, by the test's name
+}
 TEST_KEYS = (
     *("dataset", "subsets", "split", "revision", "metrics", "text_rule", "precision"),
     *("asr_model", "speaker_model", "second_speaker_model", "vad_model"),
@@ -62,11 +68,8 @@ class Study:
 
 
 def _variants(base: TrainingArguments, section: Mapping[str, Any]) -> dict[str, TrainingArguments]:
-    sweep, extra, leave_out = (
-        _mapping(section["sweep"], "sweep"),
-        _mapping(section["variants"], "variants"),
-        section["leave_out"],
-    )
+    sweep, extra = _mapping(section["sweep"], "sweep"), _mapping(section["variants"], "variants")
+    leave_out = section["leave_out"]
     if not isinstance(leave_out, bool | None):
         raise ValueError(f"leave_out is {leave_out!r}, but must be true or false")
     changes: list[tuple[str, Any]] = []
@@ -74,8 +77,10 @@ def _variants(base: TrainingArguments, section: Mapping[str, Any]) -> dict[str, 
         changes += [(f"without {loss}", {f"{loss}_weight": 0}) for loss in base.weights(PROXY_LOSSES)]
     for key, values in sweep.items():
         for value in values if isinstance(values, list | tuple) else str(values).split(","):
-            if (typed := checked({key: value})[key]) != getattr(base, key):  # that one is `BASE`
-                changes.append((f"{key} {typed:g}" if isinstance(typed, float) else f"{key} {typed}", {key: typed}))
+            typed = checked({key: value})[key]
+            shown = f"{typed:g}" if isinstance(typed, float) else typed
+            if typed != getattr(base, key):  # that one is `BASE`
+                changes.append((f"{key} {shown}", {key: typed}))
     variants = {BASE: base}
     for name, change in [*changes, *extra.items()]:
         with naming(f"the variant {name!r}"):
@@ -84,8 +89,9 @@ def _variants(base: TrainingArguments, section: Mapping[str, Any]) -> dict[str, 
             if name.casefold().replace(" ", "-") in taken:
                 raise ValueError("its name is taken")
             change = checked(_mapping(change, "it"))
-            if fixed := [key for key in OWN_SETTINGS if key in change]:
-                raise ValueError(f"it can't set {fixed[0]}")
+            for key in OWN_SETTINGS:
+                if key in change:
+                    raise ValueError(f"it can't set {key}")
             variants[name] = replace(base, **change)
     if len(variants) == 1:
         raise ValueError("the study has nothing to compare: give it a sweep or variants, or set leave_out")
