@@ -1,6 +1,7 @@
-# The study in docs/ablation.md: about 90 minutes on one CPU core. It needs the corpora of benchmarks/meetings.py, the
-# model of mini-separator.yaml, and CAM++'s file from ModelScope's iic/speech_campplus_sv_zh_en_16k-common_advanced.
-model_name_or_path: runs/mini-separator
+# The study of docs/ablation.md, starting from mini: `ps4 ablate benchmarks/ablation.yaml -o runs/study`. Allow an hour
+# or two on one CPU core. It needs the corpora of `python benchmarks/meetings.py DATA -o runs/meetings`, and CAM++'s file
+# from ModelScope's iic/speech_campplus_sv_zh_en_16k-common_advanced.
+model_name_or_path: mini
 dataset_name: runs/meetings
 dataset_config_name: Simulated
 validation_fraction: 0
@@ -27,6 +28,7 @@ study:
   leave_out: true
   variants:
     with remixed solos: {si_sdr_weight: 0.5}
+    # At the paper's weights, the gradient of VAD was about a thirtieth of that of CE.
     recommended: {si_sdr_weight: 0.5, vad_weight: 4, dnsmos_weight: 0}
   tests:
     simulated:
