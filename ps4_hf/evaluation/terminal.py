@@ -11,10 +11,11 @@ def overview(summary: Mapping[str, Any]) -> str:
     title = "{source}, split {split}".format_map(summary["dataset"])
     means = "\n".join([title, *_aligned(_means(summary)), *summary["notes"]])
     differences = [_difference(difference) for difference in summary["differences"]]
-    intervals = (
-        "± is the {confidence:.0%} interval, from the spread between {independent_unit} ({independent_groups} here)."
-    )
-    return "\n\n".join([means, *differences, intervals.format_map(summary["protocol"])])
+    protocol = summary["protocol"]
+    intervals = "± is the {confidence:.0%} interval, from the spread between {independent_groups} {independent_unit}."
+    if protocol["independent_groups"] == 1:
+        intervals = "One mixture gives no intervals."
+    return "\n\n".join([means, *differences, intervals.format_map(protocol)])
 
 
 def failures(summary: Mapping[str, Any]) -> str:
