@@ -16,13 +16,21 @@ def check(
     subset: Annotated[list[str] | None, typer.Option(help="Check only this subset. May be repeated.")] = None,
     revision: Annotated[str | None, typer.Option(help="A branch, tag or commit on the Hub.")] = None,
 ) -> None:
-    """Print a corpus's statistics and every problem in it. The status is 1 if there is a problem."""
+    """Print a corpus's statistics and every problem in it. The status is 1 if there is a problem.
+
+    It finds audio that is missing, truncated, not 16 kHz mono, or more than 0.1 s off its row's duration; missing
+    columns, bad cells and repeated rows; missing or misplaced activity labels; an outdated metadata.parquet; and
+    recordings that are in the training split and in another. From the Hub, only audio that is too small for its
+    duration is downloaded.
+    """
     from ..data import checking
 
     findings = checking.check(dataset, subset, revision=revision)
     count = len(findings.problems)
-    verdict = f"{count:,} problem{'s' * (count > 1)}." if count else "No problems."
-    print(*findings.problems, *[""] * bool(count), findings.statistics, "", *findings.notes, verdict, sep="\n")
+    if count:
+        print(*findings.problems, "", sep="\n")
+    print(findings.statistics, "", *findings.notes, sep="\n")
+    print({0: "No problems.", 1: "1 problem."}.get(count, f"{count:,} problems."))
     raise typer.Exit(1 if count else 0)
 
 
@@ -34,12 +42,16 @@ def publish(
         bool, typer.Option("--pull-request", help="Offer an existing repository only the metadata and the card.")
     ] = False,
     public: Annotated[bool, typer.Option("--public", help="Let anyone see it. By default it is private.")] = False,
-    license: Annotated[str | None, typer.Option(help="The card's licence, such as cc-by-4.0.")] = None,
+    license: Annotated[str | None, typer.Option(help="The card's licence, such as cc-by-4.0. [default: none]")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace subsets that the repository has.")] = False,
 ) -> None:
     """Write the metadata and card with which plain datasets.load_dataset reads a corpus, and push it to REPO.
 
-    Without REPO, nothing is uploaded. With --pull-request, DATASET may be the repository itself.
+    Without REPO, nothing is uploaded. A push takes only the corpus's own files, and resumes if it is interrupted.
+    The repository keeps its other subsets, and its card's text unless you have written your own into the folder's.
+
+    With --pull-request, DATASET may be the repository itself. No audio is downloaded, and of the card only the YAML
+    changes.
     """
     from ..data import publishing, stock
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -38,13 +39,22 @@ class RealPS4(datasets.ArrowBasedBuilder):
     """Rows point at the audio files, in the folder or in the Hub's cache, so Arrow holds only the tables."""
 
     def __init__(
-        self, store: Store, parts: Sequence[Part], streaming: bool, cache_dir: str | None, max_bad_share: float
+        self,
+        store: Store,
+        parts: Sequence[Part],
+        streaming: bool,
+        cache_dir: str | None,
+        max_bad_share: float,
+        num_proc: int,
     ) -> None:
-        self.store, self.parts, self.streaming, self.max_bad_share = store, parts, streaming, max_bad_share
+        self.store, self.parts, self.streaming = store, parts, streaming
+        self.max_bad_share, self.num_proc = max_bad_share, num_proc
         self.revision = store.commit or _content_hash(store, parts)
-        # A file that has been lost, damaged or mended since the last load changes the key too.
+        # A file that has been lost, damaged or mended since the last load changes the key, and so does a new release,
+        # which may read rows differently. Only the Arrow tables are made again: downloads are in the Hub's own cache.
         folders = sorted({part.path(folder) for part in parts for _, folder in layout.AUDIO.values()})
-        key = repr((__version__, str(store.root), self.revision, parts, list(map(store.state, folders)), max_bad_share))
+        audio_states = [store.state(folder) for folder in folders]
+        key = repr((__version__, str(store.root), self.revision, parts, audio_states, max_bad_share))
         super().__init__(
             cache_dir=cache_dir,
             dataset_name="real_ps4",
@@ -74,7 +84,7 @@ class RealPS4(datasets.ArrowBasedBuilder):
         for part, table in zip(self.parts, with_same_columns(tables), strict=True):
             if layout.MODEL_LABELLED in table.column_names:
                 self.info.features[layout.MODEL_LABELLED] = datasets.Value("string")
-            size = -(-len(table) // SHARDS) if self.streaming else len(table)
+            size = math.ceil(len(table) / SHARDS) if self.streaming else len(table)
             slices = [table.slice(first, size) for first in range(0, len(table), size)]
             shards.setdefault(part.split, []).extend(slices)
             if self.streaming:
@@ -84,17 +94,19 @@ class RealPS4(datasets.ArrowBasedBuilder):
 
     def _table(self, part: Part) -> tuple[pa.Table, str]:
         """A part's usable rows, and a note on the others."""
-        rows, store = screened_rows(self.store, part), self.store
+        store = self.store
+        rows = screened_rows(store, part, self.num_proc)
         if not rows.lines:
             raise ValueError(f"{store.describe(part.table)}: there are no rows in it")
         if rows.absent_columns:
             logger.warning("%s lacks %s, which load empty.", part.table, ", ".join(rows.absent_columns))
         bad = [(rows.name(index), fault) for index, fault in sorted(rows.faults.items())]
         note = left_out(store.describe(part.table), bad, len(rows.lines), self.max_bad_share)
-        rows, columns = rows.without_faults(), {}
+        rows = rows.without_faults()
+        locate = store.url if self.streaming and isinstance(store, Repository) else store.root.joinpath
+        columns = {}
         for column in layout.AUDIO:
             files = rows.files(column)
-            locate = store.url if self.streaming and isinstance(store, Repository) else store.root.joinpath
             paths = {file: str(locate(part.path(file))) for file in set(files)}
             columns[column] = FEATURES[column].cast_storage(pa.array([paths[file] for file in files], pa.string()))
         return pa.table(columns | {name: rows.table[name] for name in rows.table.column_names}), note
@@ -113,6 +125,7 @@ def load_dataset(
     revision: str | None = None,
     token: Token = None,
     cache_dir: str | os.PathLike[str] | None = None,
+    num_proc: int | None = None,
     max_bad_share: float = MAX_BAD_SHARE,
 ) -> Any:
     """Load REAL-PS4, REAL-T or a corpus from `ps4 corpus build`, as `datasets.load_dataset` would.
@@ -122,16 +135,21 @@ def load_dataset(
     If models labelled any of the rows, `model_labelled` says which labels and which models.
 
     Args:
-        path: A folder, or a dataset on the Hub such as "TaurenMountain/REAL-PS4".
-        name: A subset such as "AMI", or several. By default, all.
+        path: A corpus's or a subset's folder or, if there is no such folder, a dataset on the Hub.
+        name: A subset such as "AMI", or several in a list or between commas. Case and hyphens are ignored.
+            By default, all.
         split: A split, a slice such as "train[:100]", or a list of them. By default a dict of all splits is returned.
             Splits are named after their folders: train, validation, dev, eval1, eval2.
-        streaming: Return iterable datasets, which fetch audio as it is read and store none.
+        streaming: Return iterable datasets, which fetch audio as it is read and store none. Streams can't be
+            sliced; use `take` and `skip`.
         revision: A branch, tag or commit on the Hub.
         token: For a private or gated repository. By default, the one from `hf auth login`.
         cache_dir: Where downloads and the rows' cache go, in place of the Hugging Face defaults.
+        num_proc: How many processes check the audio files' headers, which is most of a folder's first load.
+            Downloads always run eight at a time.
         max_bad_share: A row whose audio, cell or label is missing or can't be read is left out, and named in a warning
             and in `info.description`. More than this share of a subset's rows in a split is an error.
+            Slices count the rows that remain.
 
     Only the audio of the rows asked for is downloaded, and an interrupted download carries on at the next call.
 
@@ -139,11 +157,13 @@ def load_dataset(
         FileNotFoundError: The corpus, or the audio of too many rows, is missing.
         ValueError: There is no such subset or split, a table is malformed, or too many rows are.
     """
+    if num_proc is not None and num_proc < 1:
+        raise ValueError(f"num_proc is {num_proc}, but must be at least 1")
     cache = None if cache_dir is None else os.fspath(cache_dir)
     store = open_store(path, revision, token, cache)
     parts = layout.select(store.parts, name)
     split = _checked(split, list(dict.fromkeys(part.split for part in parts)))
-    builder = RealPS4(store, parts, streaming, cache, max_bad_share)
+    builder = RealPS4(store, parts, streaming, cache, max_bad_share, num_proc or 1)
     if not streaming:
         builder.prepare()
         loaded = builder.as_dataset(split)
@@ -155,7 +175,7 @@ def load_dataset(
         logger.warning("%s", builder.info.description)
     if streaming:
         return loaded
-    for rows in loaded.values() if isinstance(loaded, dict) else loaded if isinstance(loaded, list) else [loaded]:
+    for rows in _each_split(loaded):
         _count_unlabelled(rows.data["segments"], f"{store.name} ({rows.split})")
         if isinstance(store, Repository):
             paths = {path for column in layout.AUDIO for path in audio_paths(rows, column)}
@@ -184,12 +204,19 @@ def _content_hash(store: Store, parts: Sequence[Part]) -> str:
     return f"sha256:{digest.hexdigest()}"
 
 
+def _each_split(loaded: Any) -> list[datasets.Dataset]:
+    if isinstance(loaded, dict):
+        return list(loaded.values())
+    return loaded if isinstance(loaded, list) else [loaded]
+
+
 def _checked(split: Any, splits: list[str]) -> Any:
     if isinstance(split, list | tuple):
         return [_checked(one, splits) for one in split]
     if not isinstance(split, str | datasets.NamedSplit):
         return split
-    for name in re.sub(r"\[.*?\]|\(.*?\)|\s", "", str(split)).split("+"):
+    without_slices = re.sub(r"\[.*?\]|\(.*?\)|\s", "", str(split))
+    for name in without_slices.split("+"):
         if name.lower() not in [*splits, "all"]:
             raise ValueError(f"there is no split {name!r}: the splits are {', '.join(splits)}")
     return str(split).lower()

@@ -11,12 +11,14 @@ from huggingface_hub import DatasetCard
 
 from . import layout
 from .rows import Rows
-from .statistics import inert, measure, statistics_table
+from .statistics import inert, languages, statistics_table
 
 OPENING, CLOSING = "<!-- statistics -->", "<!-- end of statistics -->"
 STATISTICS = re.compile(f"{OPENING}.*?{CLOSING}", re.DOTALL)
 TAG = "model-labelled"
 NOTICE = re.compile(f"\n*<!-- {TAG} -->.*?<!-- end of {TAG} -->", re.DOTALL)
+# What releases need differs, so `is_template` passes over this comment, wherever it stands in the example.
+REQUIREMENTS = re.compile(r"#.* needs .*ps4_hf\.load_dataset needs neither\.?")
 TEMPLATE = f"""---
 task_categories:
 - audio-to-audio
@@ -34,7 +36,8 @@ they talk in the mixture, in seconds, and `ground_truth_transcript` what they sa
 {CLOSING}
 
 ```python
-from datasets import load_dataset  # needs torchcodec and FFmpeg; ps4_hf.load_dataset needs neither
+# This needs FFmpeg and torchcodec (on Linux with CPU-only PyTorch, version 0.13). ps4_hf.load_dataset needs neither.
+from datasets import load_dataset
 
 rows = load_dataset("<this repository or folder>", split="train")  # all subsets, or name one
 rows[0]["mixture"]["array"], rows[0]["enrollment"]["array"], rows[0]["segments"]
@@ -44,21 +47,29 @@ rows[0]["mixture"]["array"], rows[0]["enrollment"]["array"], rows[0]["segments"]
 
 def is_template(card: str) -> bool:
     """Whether nobody has written anything into a card's text."""
-    texts = {STATISTICS.sub("", NOTICE.sub("", _parsed(text).text)).strip() for text in (card, TEMPLATE)}
-    return len(texts) == 1
+    return _fixed_words(card) == _fixed_words(TEMPLATE)
+
+
+def _fixed_words(card: str) -> list[str]:
+    text = _parsed(card).text
+    for generated in (NOTICE, STATISTICS, REQUIREMENTS):
+        text = generated.sub("", text)
+    return text.split()
 
 
 def updated_card(card: str | None, parts: Sequence[Rows], license: str | None = None) -> str:
     """A card with its configurations and statistics brought up to date. The rest of an existing card is kept."""
     parsed = _parsed(TEMPLATE if card is None else card)
-    subsets = {rows.part.subset: [r.part for r in parts if r.part.subset == rows.part.subset] for rows in parts}
+    subsets: dict[str, list[layout.Part]] = {}
+    for rows in parts:
+        subsets.setdefault(rows.part.subset, []).append(rows.part)
     configs = [_config(subset, listed) for subset, listed in subsets.items()]
     parsed.data["configs"] = [{**_config("all", [rows.part for rows in parts]), "default": True}, *configs]
     parsed.data.pop("dataset_info")  # `datasets` would hold the new rows against the old columns and counts
     if license:
         parsed.data["license"] = license.lower()
     if STATISTICS.search(parsed.text):
-        spoken = {language for rows in parts for language in measure(rows.table).languages}
+        spoken = {language for rows in parts for language in languages(rows.table)}
         parsed.data["language"] = sorted(code for code in spoken if re.fullmatch("[a-z]{2,3}", code)) or None
         parsed.text = STATISTICS.sub(lambda _: f"{OPENING}\n\n{statistics_table(parts)}\n\n{CLOSING}", parsed.text)
     _credit_models(parsed, parts)

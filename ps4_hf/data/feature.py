@@ -27,6 +27,8 @@ class Waveform(datasets.Audio):
     """Decodes to `{"path", "array", "sampling_rate"}`, with `array` as mono float32.
 
     Audio that `map` has read and left unchanged is stored as its path again, so caches hold no copy of it.
+    `save_to_disk` and `push_to_hub` do copy it, into every row. Such a copy loads only after
+    `from ps4_hf import load_dataset`, unless both columns were first cast to `datasets.Audio()`.
     """
 
     sampling_rate: int = audio.SAMPLE_RATE
@@ -36,7 +38,8 @@ class Waveform(datasets.Audio):
         if "array" in value:
             return value
         path, source = value["path"], value["bytes"]
-        if source is None and (repo_id := hub.dataset_at(path)):
+        repo_id = hub.dataset_at(path) if source is None else None
+        if repo_id:
             source = _download(path, (token_per_repo_id or {}).get(repo_id))
         samples = audio.read(path if source is None else source, role=path or "audio")
         if self.sampling_rate != audio.SAMPLE_RATE:
@@ -67,9 +70,11 @@ class Waveform(datasets.Audio):
 
 
 def _decoded(item: pa.StructScalar) -> dict[str, Any]:
-    flat = item["array"].is_valid and pa.types.is_primitive(item["array"].type.value_type)
-    # Python lists of samples would take 50 times as long.
-    return {key: value.values.to_numpy() if key == "array" and flat else value.as_py() for key, value in item.items()}
+    value = {key: cell.as_py() for key, cell in item.items() if key != "array"}
+    samples = item["array"]
+    if samples.is_valid and pa.types.is_primitive(samples.type.value_type):
+        return value | {"array": samples.values.to_numpy()}  # a Python list would take 50 times as long
+    return value | {"array": samples.as_py()}
 
 
 class StreamInfo(datasets.DatasetInfo):
@@ -77,6 +82,8 @@ class StreamInfo(datasets.DatasetInfo):
 
     `map` makes a stream forget its features, and `datasets` later infers them from some rows. It would take decoded
     audio for a plain record, which can't be interleaved or concatenated with audio.
+
+    Don't give that `map` any `features`. If its stream comes first, `datasets` leaves the other's audio undecoded.
     """
 
     def __setattr__(self, name: str, value: Any) -> None:

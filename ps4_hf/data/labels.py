@@ -17,10 +17,10 @@ MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
 T = TypeVar("T")
 Segments: TypeAlias = list[list[float]]
 Labels: TypeAlias = Callable[[str, str], Segments | None]  # from a mixture's id and a speaker; ValueError if in doubt
-Report: TypeAlias = Callable[[str], None]  # takes a problem; it may raise
+OnProblem: TypeAlias = Callable[[str], None]  # takes a message; it may raise
 
 
-def read_activity(path: Path, report: Report) -> Labels:
+def read_activity(path: Path, report: OnProblem) -> Labels:
     found: dict[str, dict[str, Segments | ValueError | None]] = {}
     unreadable: list[str] = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
@@ -40,15 +40,16 @@ def read_activity(path: Path, report: Report) -> Labels:
             report(conflict)
 
     def labels(mixture: str, speaker: str) -> Segments | None:
-        segments = _of(speaker, found.get(mixture, {}))
+        segments = _labels_of(speaker, found.get(mixture, {}))
         if isinstance(segments, ValueError):
             raise ValueError(*segments.args)
-        return _unless_lost(segments, unreadable)
+        return _unless_in_doubt(segments, unreadable)
 
     return labels
 
 
-def read_overlaps(path: Path, subset: str, report: Report) -> Labels:
+def read_overlaps(path: Path, subset: str, report: OnProblem) -> Labels:
+    """A mixture's labels come from the first record whose start and end are those in its id."""
     records: dict[str, list[tuple[list[float], list[timeline.Turn]]]] = {}
     text, unreadable = read_text(path), []
     try:
@@ -70,23 +71,25 @@ def read_overlaps(path: Path, subset: str, report: Report) -> Labels:
             recording, start, end = layout.parse_mixture(mixture)
         except ValueError:
             return None  # such an id matches no record, and the row is counted as unlabelled
-        for (first, last), turns in records.get(recording) or records.get(recording.removeprefix(f"{subset}_"), []):
+        candidates = records.get(recording) or records.get(recording.removeprefix(f"{subset}_"), [])
+        for (first, last), turns in candidates:
             if abs(first - start) <= TOLERANCE and abs(last - end) <= TOLERANCE:
-                spans = timeline.clip(_of(speaker, timeline.activity(turns)) or [], start, end, relative=True)
+                spans = _labels_of(speaker, timeline.activity(turns)) or []
+                spans = timeline.clip(spans, start, end, relative=True)
                 return [[round(first, 6), round(last, 6)] for first, last in spans] or None
         return None
 
-    return lambda mixture, speaker: _unless_lost(labels(mixture, speaker), unreadable)
+    return lambda mixture, speaker: _unless_in_doubt(labels(mixture, speaker), unreadable)
 
 
-def _unless_lost(segments: Segments | None, unreadable: list[str]) -> Segments | None:
+def _unless_in_doubt(segments: Segments | None, unreadable: list[str]) -> Segments | None:
     """Where an entry can't be read, a row without labels may be the one that it was for."""
     if segments is None and unreadable:
         raise ValueError(unreadable[0])
     return segments
 
 
-def _of(speaker: str, by_speaker: Mapping[str, T]) -> T | None:
+def _labels_of(speaker: str, by_speaker: Mapping[str, T]) -> T | None:
     """A speaker's labels. A spreadsheet that saves the table turns the speaker 005 into 5."""
     if speaker not in by_speaker and speaker.isdecimal():
         speaker = next((name for name in by_speaker if name.lstrip("0") == speaker.lstrip("0") and name), speaker)

@@ -4,6 +4,8 @@ Both keep `mixtures/` and `enrolment_speakers/` beside a folder for each split, 
 
     AMI/TRAIN/AMI_meta.csv          REAL-PS4: each subset has its own audio
     REAL-T-dev/DEV/AMI_meta.csv     REAL-T: the subsets of a split share theirs
+
+The properties of `Part` name the other files, and docs/data.md shows the whole tree.
 """
 
 import posixpath
@@ -69,14 +71,17 @@ class Part:
 
     @property
     def solos(self) -> str:
+        """In a built corpus, the turns that became enrollments."""
         return self.path(self.folder, "json", self.subset, "no_overlap_segments.json")
 
     @property
     def statistics(self) -> str:
+        """The release's has no published schema. A built corpus's holds each recording's totals."""
         return self.path(self.folder, "json", self.subset, "overlap_statistics.json")
 
     @property
     def mapping(self) -> str:
+        """Each clip's id and path, which in a built corpus is relative. It is never read: the ids name the files."""
         return self.path("mapping.csv")
 
     @property
@@ -110,7 +115,8 @@ def pair_name(mixture: str, enrollment: str) -> str:
 
 def parse_mixture(utterance: str) -> tuple[str, float, float]:
     """The recording, and the start and end in it, that a mixture's id states."""
-    if not (match := re.fullmatch(r"(.+)_mixture_(\d+(?:\.\d+)?)_(\d+(?:\.\d+)?)", utterance)):
+    match = re.fullmatch(r"(.+)_mixture_(\d+(?:\.\d+)?)_(\d+(?:\.\d+)?)", utterance)
+    if not match:
         raise ValueError(f"the id {utterance!r} is not of the form <recording>_mixture_<start>_<end>")
     return match[1], float(match[2]), float(match[3])
 
@@ -125,7 +131,8 @@ def find_parts(paths: Iterable[str]) -> list[Part]:
     found: dict[tuple[str, str], Part] = {}
     for match in filter(None, map(TABLE_PATH.fullmatch, sorted(paths))):
         part = Part(match["subset"], match["root"] or "", match["folder"])
-        if (other := found.setdefault((part.subset, part.split), part)) != part:
+        other = found.setdefault((part.subset, part.split), part)
+        if other != part:
             raise ValueError(f"{other.table} and {part.table} are both {part.subset}'s {part.split} split")
     return sorted(found.values(), key=lambda part: (part.subset.casefold(), part.split != "train", part.split))
 

@@ -1,6 +1,7 @@
 """Put a corpus on the Hub, or offer an existing repository the files that stock `datasets` needs."""
 
 import os
+import posixpath
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,7 +30,8 @@ def push(
     """Upload a corpus, with its metadata and card, and return the repository's address.
 
     Only the corpus's own files go up, audio first, so that an interrupted push leaves no rows without their audio.
-    Pushing again carries on. Subsets that only the repository has are kept.
+    Pushing again carries on. Subsets that only the repository has are kept, and so is the text of its card, unless the
+    folder's card has text of your own.
 
     Args:
         public: Make a new repository public, or allow pushing to one that is. By default it is private.
@@ -39,10 +41,7 @@ def push(
     local = open_folder(folder)
     parts = publishable(local)
     audio = sorted({rows.part.path(file) for rows in parts for column in layout.AUDIO for file in rows.files(column)})
-    for crowded, count in Counter(path.rpartition("/")[0] for path in audio).most_common(1):
-        if count > FILES_PER_FOLDER:
-            limit = f"the Hub takes {FILES_PER_FOLDER:,} in a folder; build the corpus as several subsets"
-            raise ValueError(f"{local.describe(crowded)}: it has {count:,} files, and {limit}")
+    _check_folder_sizes(local, audio)
     write_metadata(local, parts)
     write_card(local, parts, license)
 
@@ -53,20 +52,16 @@ def push(
     remote = Repository(repo.current())
     subsets = {part.subset for part in local.parts}
     replaced = [part for part in remote.parts if part.subset in subsets]
-    if not overwrite and (changed := _differing(local, remote, replaced)):
-        raise FileExistsError(f"{remote.describe(changed[0])}: it differs from the folder's; --overwrite replaces it")
-    kept = [read_rows(remote, p) for p in remote.parts if p.subset not in subsets and remote.has(p.metadata)]
-    if clash := [rows.part for rows in kept if rows.part.root in {part.root for part in local.parts}]:
-        raise FileExistsError(f"{remote.describe(clash[0].table)}: it uses the same folders as this corpus")
+    if not overwrite:
+        _check_unchanged(local, remote, replaced)
+    kept = _other_subsets(local, remote)
 
     card, remote_card = read_text(local.root / layout.CARD), _card(remote)
     if remote_card is not None and is_template(card):
         card = remote_card
     card = updated_card(card, sorted(parts + kept, key=lambda rows: rows.part.subset.casefold()), license)
     tables = [path for part in local.parts for path in _tables(part) if local.has(path)]
-    old = {
-        p for part in replaced for p in [*_tables(part), *map(part.path, audio_files(remote, part))] if remote.has(p)
-    }
+    stale = _remote_files(remote, replaced) - {*audio, *tables} if overwrite else set()
 
     for first in range(0, len(audio), FILES_PER_COMMIT):
         batch = {path: local.root / path for path in audio[first : first + FILES_PER_COMMIT]}
@@ -74,8 +69,7 @@ def push(
         hub.commit(repo, batch, message)
     files: dict[str, Path | bytes] = {**{path: local.root / path for path in tables}, layout.CARD: card.encode()}
     files.update(metadata_files(parts + kept))
-    stale = sorted(old - {*audio, *tables}) if overwrite else []
-    return str(hub.commit(repo, files, f"Add {', '.join(sorted(subsets))}", stale).repo_url)
+    return str(hub.commit(repo, files, f"Add {', '.join(sorted(subsets))}", sorted(stale)).repo_url)
 
 
 def propose(
@@ -90,9 +84,12 @@ def propose(
     remote = Repository(repo.current())
     if not remote.parts:
         raise FileNotFoundError(f"{repo_id}: there is no corpus in it to describe; push one without --pull-request")
-    if folder is not None and (changed := _differing(local := open_folder(folder), remote, local.parts)):
-        raise ValueError(f"{local.describe(changed[0])}: {repo_id} lacks this file or has another version of it")
-    parts: Sequence[Rows] = publishable(remote)
+    if folder is not None:
+        local = open_folder(folder)
+        changed = _differing(local, remote, local.parts)
+        if changed:
+            raise ValueError(f"{local.describe(changed[0])}: {repo_id} lacks this file or has another version of it")
+    parts = publishable(remote)
     files = metadata_files(parts)
     files[layout.CARD] = updated_card(_card(remote), parts, license).encode()
     remote.fetch(filter(remote.has, files))
@@ -111,6 +108,38 @@ def propose(
     return str(opened.pr_url)
 
 
+def _check_folder_sizes(local: Store, audio: Sequence[str]) -> None:
+    for folder, count in Counter(map(posixpath.dirname, audio)).items():
+        if count > FILES_PER_FOLDER:
+            limit = f"the Hub takes {FILES_PER_FOLDER:,} in a folder; build the corpus as several subsets"
+            raise ValueError(f"{local.describe(folder)}: it has {count:,} files, and {limit}")
+
+
+def _check_unchanged(local: Store, remote: Store, parts: Sequence[layout.Part]) -> None:
+    changed = _differing(local, remote, parts)
+    if changed:
+        raise FileExistsError(f"{remote.describe(changed[0])}: it differs from the folder's; --overwrite replaces it")
+
+
+def _other_subsets(local: Store, remote: Store) -> list[Rows]:
+    """The published parts of the subsets that only the repository has."""
+    subsets = {part.subset for part in local.parts}
+    roots = {part.root for part in local.parts}
+    others = [part for part in remote.parts if part.subset not in subsets and remote.has(part.metadata)]
+    for part in others:
+        if part.root in roots:
+            raise FileExistsError(f"{remote.describe(part.table)}: it uses the same folders as this corpus")
+    return [read_rows(remote, part) for part in others]
+
+
+def _remote_files(remote: Store, parts: Sequence[layout.Part]) -> set[str]:
+    paths: set[str] = set()
+    for part in parts:
+        paths.update(filter(remote.has, _tables(part)))
+        paths.update(map(part.path, audio_files(remote, part)))
+    return paths
+
+
 def _tables(part: layout.Part) -> list[str]:
     return [part.table, part.activity, part.overlaps, part.solos, part.statistics, part.mapping, part.metadata]
 
@@ -124,12 +153,12 @@ def _card(remote: Repository) -> str | None:
 
 def _differing(local: Store, remote: Store, parts: Sequence[layout.Part]) -> list[str]:
     """The parts' tables and label files that the two don't both hold with the same bytes."""
-    held = [(store, [part for part in parts if part in store.parts]) for store in (local, remote)]
-    paths = sorted({path for store, own in held for path in source_files(store, own)})
+    paths: set[str] = set()
+    for store in (local, remote):
+        paths.update(source_files(store, [part for part in parts if part in store.parts]))
     remote.fetch(filter(remote.has, paths))
-    same = (
-        p
-        for p in paths
-        if local.has(p) and remote.has(p) and (local.root / p).read_bytes() == (remote.root / p).read_bytes()
-    )
-    return sorted(set(paths) - set(same))
+
+    def content(store: Store, path: str) -> bytes | None:
+        return (store.root / path).read_bytes() if store.has(path) else None
+
+    return sorted(path for path in paths if content(local, path) != content(remote, path))

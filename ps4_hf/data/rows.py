@@ -42,7 +42,7 @@ def refuse(problem: str) -> None:
     raise ValueError(problem)
 
 
-def read_rows(store: Store, part: Part, report: labels.Report = refuse) -> Rows:
+def read_rows(store: Store, part: Part, report: labels.OnProblem = refuse) -> Rows:
     """Every row of a part. A cell or label that can't be read is reported and, if `report` returns, left empty."""
     source_files(store, [part])
     ids = [column for column, _ in layout.AUDIO.values()]
@@ -51,23 +51,21 @@ def read_rows(store: Store, part: Part, report: labels.Report = refuse) -> Rows:
     cells = {name: [""] * len(table) if name in absent else table.column(name) for name in layout.COLUMNS}
     cells["source"] = [source or part.subset for source in cells["source"]]
 
-    source = label_file(store, part)
+    lookup = _read_labels(store, part, report)
     segments: list[labels.Segments | None] = [None] * len(table)
-    if source == part.activity:
-        lookup = labels.read_activity(store.root / source, report)
-    elif source:
-        lookup = labels.read_overlaps(store.root / source, part.subset, report)
     faults: dict[int, Exception] = {}
-    if source:
-        for index, target in enumerate(zip(cells["mixture_utterance"], cells["speaker"], strict=True)):
-            try:
-                segments[index] = lookup(*target)
-            except ValueError as error:
-                faults[index] = error
+    for index, (mixture, speaker) in enumerate(zip(cells["mixture_utterance"], cells["speaker"], strict=True)):
+        try:
+            segments[index] = lookup(mixture, speaker)
+        except ValueError as error:
+            faults[index] = error
 
     columns = {"segments": pa.array(segments, SEGMENTS)}
     for name, kind in layout.COLUMNS.items():
-        values, problems = (cells[name], {}) if kind is str else _numbers(table, name, cells[name])
+        if kind is str:
+            columns[name] = pa.array(cells[name], pa.string())
+            continue
+        values, problems = _numbers(table, name, cells[name])
         for index, problem in problems.items():
             report(problem)
             faults[index] = ValueError(problem)
@@ -75,6 +73,15 @@ def read_rows(store: Store, part: Part, report: labels.Report = refuse) -> Rows:
     if layout.MODEL_LABELLED in table.columns:
         columns[layout.MODEL_LABELLED] = pa.array(table.column(layout.MODEL_LABELLED), pa.string())
     return Rows(part, pa.table(columns), table.lines, absent, faults)
+
+
+def _read_labels(store: Store, part: Part, report: labels.OnProblem) -> labels.Labels:
+    path = label_file(store, part)
+    if path == part.activity:
+        return labels.read_activity(store.root / path, report)
+    if path == part.overlaps:
+        return labels.read_overlaps(store.root / path, part.subset, report)
+    return lambda mixture, speaker: None
 
 
 def with_same_columns(tables: Sequence[pa.Table]) -> list[pa.Table]:
@@ -131,7 +138,8 @@ def missing_audio(store: Store, rows: Rows) -> dict[str, str]:
 def read_complete(store: Store, part: Part) -> Rows:
     """A part's rows, all of which have their audio."""
     rows = read_rows(store, part)
-    if missing := list(missing_audio(store, rows).values()):
-        more = f"; `ps4 dataset check` lists {len(missing) - 1} more" if missing[1:] else ""
+    missing = list(missing_audio(store, rows).values())
+    if missing:
+        more = f"; `ps4 dataset check` lists {len(missing) - 1} more" if len(missing) > 1 else ""
         raise FileNotFoundError(missing[0] + more)
     return rows

@@ -1,41 +1,13 @@
 """The statistics table of a dataset card."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import pyarrow as pa
 
 from .rows import Rows, with_same_columns
 
-HEADER = ("Subset", "Split", "Language", "Mixtures", "Enrollments", "Rows", "Hours", "Mean length (s)", "Mean overlap")
-
-
-@dataclass(frozen=True)
-class Statistics:
-    languages: list[str]
-    mixtures: int
-    enrollments: int
-    rows: int
-    hours: float  # of mixtures, each counted once
-    mean_seconds: float
-    mean_overlap: float  # the share of a mixture in which several speakers talk
-
-
-def measure(table: pa.Table) -> Statistics:
-    columns = ("mixture_duration", "mixture_ratio")
-    mixtures = table.group_by(["source", "mixture_utterance"], use_threads=False).aggregate(
-        [(c, "max") for c in columns]
-    )
-    seconds, ratios = (mixtures[f"{column}_max"].drop_null().to_pylist() for column in columns)
-    return Statistics(
-        languages=sorted(filter(None, table["language"].unique().to_pylist())),
-        mixtures=len(mixtures),
-        enrollments=len(table.group_by(["source", "enrolment_speakers_utterance"]).aggregate([])),
-        rows=len(table),
-        hours=sum(seconds) / 3600,
-        mean_seconds=sum(seconds) / max(1, len(seconds)),
-        mean_overlap=sum(ratios) / max(1, len(ratios)),
-    )
+TEXT_COLUMNS = ("Subset", "Split", "Language")
+NUMBER_COLUMNS = ("Mixtures", "Enrollments", "Rows", "Hours", "Mean length (s)", "Mean overlap")
 
 
 def statistics_table(parts: Sequence[Rows]) -> str:
@@ -43,19 +15,41 @@ def statistics_table(parts: Sequence[Rows]) -> str:
     named = [(rows.part.subset, rows.part.split, rows.table) for rows in parts]
     if len(parts) > 1:
         named.append(("Total", "", pa.concat_tables(with_same_columns([rows.table for rows in parts]))))
-    lines = [list(HEADER)]
+    lines = [[*TEXT_COLUMNS, *NUMBER_COLUMNS]]
     for subset, split, table in named:
-        s = measure(table)
-        counts = [f"{count:,}" for count in (s.mixtures, s.enrollments, s.rows)]
-        means = [f"{s.hours:.2f}", f"{s.mean_seconds:.1f}", f"{s.mean_overlap:.2f}"]
-        lines.append([inert(subset), split, ", ".join(map(inert, s.languages)), *counts, *means])
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * (width - 1) + "-:"[index > 2] for index, width in enumerate(widths)])
-    padded = (
-        [c.rjust(w) if i > 2 else c.ljust(w) for i, (c, w) in enumerate(zip(line, widths, strict=True))]
-        for line in lines
-    )
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in padded)
+        spoken = ", ".join(map(inert, languages(table)))
+        lines.append([inert(subset), split, spoken, *_numbers(table)])
+    columns = [_aligned(*column) for column in zip(*lines, strict=True)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in zip(*columns, strict=True))
+
+
+def languages(table: pa.Table) -> list[str]:
+    return sorted(filter(None, table["language"].unique().to_pylist()))
+
+
+def _numbers(table: pa.Table) -> list[str]:
+    """The cells of `NUMBER_COLUMNS`. A mixture counts once, however many rows share it."""
+    by_mixture = table.group_by(["source", "mixture_utterance"], use_threads=False)
+    mixtures = by_mixture.aggregate([("mixture_duration", "max"), ("mixture_ratio", "max")])
+    enrollments = table.group_by(["source", "enrolment_speakers_utterance"]).aggregate([])
+    seconds = mixtures["mixture_duration_max"].drop_null().to_pylist()
+    overlaps = mixtures["mixture_ratio_max"].drop_null().to_pylist()
+    return [
+        f"{len(mixtures):,}",
+        f"{len(enrollments):,}",
+        f"{len(table):,}",
+        f"{sum(seconds) / 3600:.2f}",
+        f"{sum(seconds) / max(1, len(seconds)):.1f}",
+        f"{sum(overlaps) / max(1, len(overlaps)):.2f}",
+    ]
+
+
+def _aligned(title: str, *cells: str) -> list[str]:
+    """A column with the rule under its title. Text is aligned to the left, and numbers to the right."""
+    width = max(map(len, [title, *cells]))
+    if title in TEXT_COLUMNS:
+        return [cell.ljust(width) for cell in (title, "-" * width, *cells)]
+    return [cell.rjust(width) for cell in (title, "-" * (width - 1) + ":", *cells)]
 
 
 def inert(text: str) -> str:

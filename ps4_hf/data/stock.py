@@ -1,6 +1,7 @@
 """The files with which plain `datasets.load_dataset` reads a corpus: a metadata file for each part, and the card."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -30,18 +31,15 @@ def metadata_files(parts: Sequence[Rows]) -> dict[str, bytes]:
     return files
 
 
-def sharing_audio(parts: Sequence[layout.Part]) -> list[layout.Part]:
-    """The parts that stock `datasets` can't tell apart, as there is one metadata file for each audio folder."""
-    return [part for part in parts if sum(other.root == part.root for other in parts) > 1]
-
-
 def publishable(store: Store) -> list[Rows]:
     """Every part's rows, provided that stock `datasets` can load them."""
-    if shared := sharing_audio(store.parts):
-        raise ValueError(
-            f"{store.name}: {shared[0].table} shares its audio folders with another table, "
-            "which stock `datasets` can't load; `ps4_hf.load_dataset` can"
-        )
+    parts_in = Counter(part.root for part in store.parts)
+    for part in store.parts:
+        if parts_in[part.root] > 1:  # they would need the same metadata file
+            raise ValueError(
+                f"{store.name}: {part.table} shares its audio folders with another table, "
+                "which stock `datasets` can't load; `ps4_hf.load_dataset` can"
+            )
     return [read_complete(store, part) for part in store.parts]
 
 

@@ -61,6 +61,17 @@ def test_only_what_is_asked_for_is_downloaded_and_only_once(hub, release, monkey
     assert len(hub.requests) == 1
 
 
+def test_a_new_release_downloads_nothing_again(hub, release, monkeypatch):
+    hub.seed(REPO, release[0], "dataset")
+    before = load_dataset(REPO, "AMI", split="train")
+    hub.requests.clear()
+    monkeypatch.setattr("ps4_hf.data.builder.__version__", "99.0")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    after = load_dataset(REPO, "AMI", split="train", num_proc=2)
+    assert_audio(after, release[1][:8])
+    assert after.cache_files != before.cache_files and not hub.requests
+
+
 def test_real_t_subsets_share_folders_but_not_downloads(hub, tmp_path):
     rows = write_real_t(tmp_path / "REAL-T-dev", ["AMI", "DipCo"], seconds=0.3)
     hub.seed("authors/REAL-T", tmp_path, "dataset")

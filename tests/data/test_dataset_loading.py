@@ -12,7 +12,7 @@ import soundfile
 from support.corpora import COLUMNS, write_real_ps4, write_real_t
 from support.disks import room_for
 
-from ps4_hf import load_dataset
+from ps4_hf import audio, load_dataset
 from ps4_hf.data.builder import audio_paths, revision_of
 from ps4_hf.data.layout import parse_mixture, recording_of
 
@@ -22,7 +22,6 @@ SUBSETS = ["AISHELL-4", "AMI", "CHiME6"]
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
-    monkeypatch.setattr(datasets.config, "TORCHCODEC_AVAILABLE", False)
     return tmp_path / "cache"
 
 
@@ -266,12 +265,29 @@ def test_malformed_files_are_named(ami, file, old, new, message):
         load_dataset(ami[0])
 
 
+@pytest.mark.parametrize("streaming", [False, True])
+def test_several_processes_give_the_same_rows(tmp_path, monkeypatch, streaming):
+    rows = write_real_ps4(tmp_path / "corpus", splits={"TRAIN": 16}, seconds=0.1)  # more than one batch of files
+    rows[-3]["enrollment"].write_bytes(b"RIFF")
+    options = {"path": tmp_path / "corpus", "split": "train", "streaming": streaming}
+    alone = load_dataset(**options, cache_dir=tmp_path / "alone")
+
+    opened_here, duration = [], audio.duration
+    monkeypatch.setattr(audio, "duration", lambda path: opened_here.append(path) or duration(path))
+    together = load_dataset(**options, num_proc=2)
+    assert not opened_here
+    assert_rows(together, rows[:-3] + rows[-2:])
+    assert rows[-3]["enrollment"].name in together.info.description
+    assert together.info.description == alone.info.description
+
+
 def test_wrong_requests(release, tmp_path):
     (tmp_path / "empty").mkdir()
     for arguments, options, message in [
         ((release[0], "ICSI"), {}, "no subset 'ICSI': the subsets are AISHELL-4, AMI, CHiME6"),
         ((release[0],), {"split": "test[:5]"}, "no split 'test': the splits are train, validation"),
         ((release[0],), {"revision": "v1"}, "a folder has no revisions"),
+        ((release[0],), {"num_proc": 0}, "num_proc is 0, but must be at least 1"),
         ((tmp_path / "absent",), {}, "no such folder"),
         ((tmp_path / "empty",), {}, "no corpus in it"),
         ((release[0] / "AMI/mapping.csv",), {}, "this is a file"),

@@ -1,10 +1,11 @@
 """`ps4 dataset check` and `publish`, and what stock `datasets` then loads."""
 
 import json
-import platform
+import re
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import av
@@ -12,8 +13,6 @@ import numpy as np
 import pytest
 import soundfile
 import yaml
-from filelock import FileLock
-from huggingface_hub import cached_assets_path
 from support.corpora import write_real_ps4, write_real_t
 from support.meetings import digests, write_meeting
 from typer.testing import CliRunner
@@ -23,10 +22,8 @@ from ps4_hf.cli.dataset import app
 from ps4_hf.corpus import build_corpus
 from ps4_hf.data import publishing
 from ps4_hf.data.checking import check
-from ps4_hf.io.files import atomic
 
 AUTHORS_CARD = "---\nlicense: cc-by-4.0\npretty_name: REAL-PS4\n---\n\n# Their own words\n"
-TORCHCODEC = "torchcodec==0.13.0"  # later wheels need CUDA's libraries even on a CPU
 STOCK = """
 import json, sys
 import datasets
@@ -61,21 +58,17 @@ def corpus(tmp_path):
 
 @pytest.fixture
 def torchcodec(tmp_path):
-    """The variables that give a subprocess torchcodec, decoding with the FFmpeg libraries in PyAV's wheel."""
+    """The variables with which a subprocess's torchcodec finds FFmpeg's libraries, in PyAV's wheel."""
     libraries = Path(av.__file__).parents[1] / "av.libs"
-    if (sys.platform, platform.machine()) != ("linux", "x86_64") or not libraries.is_dir():
-        pytest.skip("this torchcodec version was chosen for Linux on x86-64")
-    folder = cached_assets_path("ps4-hf", "tests") / f"{TORCHCODEC}-{sys.implementation.cache_tag}"
-    with FileLock(f"{folder}.lock"):
-        if not folder.exists():
-            with atomic(folder) as partial:
-                options = ["--quiet", "--no-deps", "--only-binary=:all:", "--target", partial]
-                subprocess.run([sys.executable, "-m", "pip", "install", *options, TORCHCODEC], check=True)
+    if not find_spec("torchcodec"):
+        pytest.skip("needs the stock-datasets extra")
+    if sys.platform != "linux" or not libraries.is_dir():
+        pytest.skip("needs the FFmpeg libraries of PyAV's wheel for Linux")
     (tmp_path / "ffmpeg").mkdir()
     for library in libraries.glob("lib[as][vw]*"):  # libavcodec-1a2b3c.so.62.1.100 as libavcodec.so.62
-        name = f"{library.name.split('-')[0]}.so.{library.name.split('.so.')[1].split('.')[0]}"
+        name = re.sub(r"-\w+(\.so\.\d+).*", r"\1", library.name)
         (tmp_path / "ffmpeg" / name).symlink_to(library)
-    return {"PYTHONPATH": str(folder), "LD_LIBRARY_PATH": f"{tmp_path / 'ffmpeg'}:{libraries}"}
+    return {"LD_LIBRARY_PATH": f"{tmp_path / 'ffmpeg'}:{libraries}"}
 
 
 def test_stock_datasets_gives_the_same_rows(hub, corpus, tmp_path, torchcodec):
@@ -200,6 +193,17 @@ def test_the_card_shows_text_as_text(corpus):
     assert "<b>" not in (corpus / "README.md").read_text() and "[x]" not in (corpus / "README.md").read_text()
     run("publish", corpus)
     assert digests(corpus) == first
+
+
+def test_a_subset_is_up_to_date_beside_a_model_labelled_one(corpus):
+    table = corpus / "AMI/TRAIN/AMI_meta.csv"
+    header, *lines = table.read_text().splitlines()
+    table.write_text("\n".join([f"{header},model_labelled", *(f"{line},turns by a model" for line in lines)]))
+    run("publish", corpus)
+    assert not check(corpus).problems and not check(corpus, "AISHELL-4").problems
+    edit(table, "by a model", "by another")
+    (problem,) = check(corpus).problems
+    assert "AMI/metadata.parquet: it no longer matches" in problem
 
 
 def test_check_prints_the_statistics(corpus):

@@ -15,6 +15,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from ps4_hf import PS4Extractor, audio, load_dataset
 from ps4_hf.corpus import Rules, build_corpus
+from ps4_hf.data.publishing import push
 from ps4_hf.evaluation.run import evaluate
 from ps4_hf.pretrained import VOICES_FOLDER
 from ps4_hf.training.arguments import TrainingArguments
@@ -111,6 +112,13 @@ def test_a_supervised_run_goes_on_from_its_weights_and_both_optimizers(copy, upd
 def test_a_corpus_loads_with_the_rows_that_it_had(copy):
     rows = load_dataset("corpus", split="all")
     assert [row | {key: Path(row[key]["path"]).name for key in ("mixture", "enrollment")} for row in rows] == ROWS
+
+
+def test_a_corpus_is_pushed_without_replacing_a_card_that_someone_wrote(copy, hub):
+    repo = hub.seed("tester/calls", {"README.md": b"# Our own words\n"}, "dataset", private=True)
+    push("corpus", "tester/calls")
+    assert b"Our own words" in repo.files()["README.md"]
+    assert load_dataset("tester/calls").num_rows == {"train": 2, "validation": 2}
 
 
 def test_a_corpus_takes_another_recording_and_keeps_its_clips(copy):
