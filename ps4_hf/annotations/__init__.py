@@ -1,6 +1,6 @@
 """Annotation files to speaker turns, and back. Nothing here loads torch or `datasets`."""
 
-from .diarization import Diarization, TurnIndex, recording_turns, turns_of
+from .diarization import Diarization, TurnIndex, recording_turns
 from .entries import NoSpeakers
 from .names import name_key, speakers_named
 from .reading import SUFFIXES, read_annotation
@@ -15,7 +15,6 @@ __all__ = [
     "read_annotation",
     "recording_turns",
     "speakers_named",
-    "turns_of",
     "write_rttm",
     "write_srt",
     "write_transcript",

@@ -66,8 +66,10 @@ def _words(turn: Turn) -> list[Word]:
 def _label(speaker: str) -> str:
     """Brackets mark a name that could be taken for the start of a sentence."""
     name = " ".join(speaker.split())
+    if not name:
+        return ""
     is_plain = re.fullmatch(r"\w[\w-]*", name, re.ASCII) or (looks_like_a_name(name) and not re.search("[:：]", name))
-    return name and (f"{name}: " if is_plain else f"[{name}]: ")
+    return f"{name}: " if is_plain else f"[{name}]: "
 
 
 def _fits(label: str, words: list[Word]) -> bool:

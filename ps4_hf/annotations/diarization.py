@@ -70,7 +70,11 @@ class TurnIndex:
         return unify_speakers(turns)
 
     def entries(self, recording: str | os.PathLike[str]) -> list[Turn]:
-        """A recording's turns as they are written, unchecked."""
+        """A recording's turns as they are written, unchecked.
+
+        call.wav gets the turns of "call" or "call.wav", and so does call.Mix-Headset.wav, but not call_2.wav. An
+        annotation of one recording is used whatever the audio's name.
+        """
         if len(self.recordings) == 1:
             return list(next(iter(self.recordings.values())))
         path = Path(recording)
@@ -101,13 +105,11 @@ def recording_turns(diarization: Diarization, recording: str | os.PathLike[str],
     return TurnIndex(diarization).turns(recording, seconds)
 
 
-def turns_of(turns: Sequence[Turn], audio: str | os.PathLike[str], path: str | os.PathLike[str]) -> list[Turn]:
-    """The turns that belong to an audio file, where the annotation at `path` may cover several recordings."""
-    return TurnIndex(turns, os.fspath(path)).entries(audio)
-
-
 def check_fit(turns: Sequence[Turn], recording: str | os.PathLike[str], seconds: float | None) -> None:
-    """Refuse turns that go on too far past the audio's end to be its own."""
+    """Refuse turns that go on too far past the audio's end to be its own, as those in milliseconds do.
+
+    Another recording's turns that end in time can't be told from the right ones.
+    """
     spans = timeline.merge(turn.span for turn in turns)
     if seconds is None or not spans:
         return

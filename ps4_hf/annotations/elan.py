@@ -1,21 +1,22 @@
-"""ELAN's EAF, with one top-level tier for each speaker. The tiers below those hold words, glosses or translations."""
+"""ELAN's EAF, with one top-level tier for each speaker. The tiers below those hold words, glosses or translations.
+
+A speaker is named by the tier's participant, or else by the tier.
+"""
 
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from xml.etree import ElementTree
 
-from .entries import at, entry, seconds
+from .entries import at, entry, read_xml, seconds
 from .timeline import Turn
 
 REFERENCE_TIER = re.compile(r"ref(?:@.*)?")  # by Toolbox's convention it numbers the utterances, and has no words
 
 
 def read_eaf(path: str | os.PathLike[str]) -> Iterator[Turn]:
-    try:
-        document = ElementTree.parse(path).getroot()
-    except ElementTree.ParseError as error:
-        raise ValueError(f"{path}, line {error.position[0]}: not valid XML") from error
+    document = read_xml(Path(path))
     if document.tag != "ANNOTATION_DOCUMENT":
         raise ValueError(f"{path}: not an ELAN file")
     origin = _origin(path, document)

@@ -5,14 +5,17 @@ import math
 import os
 import re
 import unicodedata
+import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from numbers import Real
+from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
-from ..io.tables import read_text
+from ..io.tables import MAX_BYTES, read_text
 from .names import name_key
 from .timeline import Turn, parse_time
 
@@ -38,6 +41,20 @@ def read_json(path: str | os.PathLike[str]) -> Any:
         return json.loads(read_text(path))
     except json.JSONDecodeError as error:
         raise ValueError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from error
+
+
+def read_xml(file: Path | zipfile.Path) -> ElementTree.Element:
+    check_size(file, file.stat().st_size if isinstance(file, Path) else file.root.getinfo(file.at).file_size)
+    try:
+        return ElementTree.fromstring(file.read_bytes())
+    except ElementTree.ParseError as error:
+        raise ValueError(f"{file}, line {error.position[0]}: not valid XML") from error
+
+
+def check_size(file: Path | zipfile.Path, size: int) -> None:
+    """The limit of `read_text`, for files that another parser reads. `size` is in bytes, once unpacked."""
+    if size > MAX_BYTES:
+        raise ValueError(f"{file}: it holds more than the limit of {MAX_BYTES >> 20} MB for an annotation")
 
 
 def seconds(text: str) -> float:
@@ -80,6 +97,9 @@ def names_every_entry(names: Sequence[str]) -> bool:
 def continued(entries: Sequence[tuple[Turn, str]]) -> list[Turn]:
     """Fill in the names of a file that gives one only when the speaker changes.
 
+    An entry without a name stays nobody's if it is only a sound such as [music], if it lies within the turn before, or
+    if the file repeats a speaker's name more often than it leaves one out, as Zoom's do.
+
     Args:
         entries: In the file's order, each with its name as written: "" for none, `NOBODY` for an unknown speaker.
     """
@@ -91,6 +111,7 @@ def continued(entries: Sequence[tuple[Turn, str]]) -> list[Turn]:
         if name:
             last = turn
         elif last and not sound and turn.recording == last.recording and turn.end > last.end:
-            last = turn = replace(turn, speaker=last.speaker)
+            turn = replace(turn, speaker=last.speaker)
+            last = turn
         turns.append(turn)
     return turns

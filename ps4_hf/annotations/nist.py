@@ -45,7 +45,7 @@ def _rttm_fields(fields: list[str]) -> tuple[str, list[str], list[str], int]:
 
     Both names may have been written with their spaces, so the fields are counted from the two <NA> between them.
     """
-    shape = "".join("-" if field.upper() in EMPTY else "0" if NUMBER.fullmatch(field) else "a" for field in fields)
+    shape = "".join(map(_kind, fields))
     times = max(3, shape.find("00--", 3))
     after = fields[times + 4 :]
     if fields[0].upper() != "SPEAKER" or not after or shape[times + 2 : times + 5].startswith(("0", "-a-")):
@@ -54,6 +54,13 @@ def _rttm_fields(fields: list[str]) -> tuple[str, list[str], list[str], int]:
     while len(name) > 1 and re.fullmatch(r"\d*\.\d+", name[-1]):  # confidence and lookahead
         name.pop()
     return " ".join(fields[1 : times - 1]), fields[times : times + 2], name, len(after) - len(name)
+
+
+def _kind(field: str) -> str:
+    """One letter for a field: - if it is empty, 0 for a number, and a for anything else."""
+    if field.upper() in EMPTY:
+        return "-"
+    return "0" if NUMBER.fullmatch(field) else "a"
 
 
 def read_stm(path: str | os.PathLike[str]) -> Iterator[Turn]:

@@ -45,7 +45,8 @@ def read_annotation(path: str | os.PathLike[str]) -> list[Turn]:
     Raises:
         ValueError: The file is malformed, or names no speaker. The message gives the file and the line.
     """
-    if (reader := READERS.get(Path(path).suffix.lower())) is None:
+    reader = READERS.get(Path(path).suffix.lower())
+    if reader is None:
         raise ValueError(f"{path}: not an annotation file; its name must end in one of {', '.join(SUFFIXES)}")
     return in_order(reader(path), os.fspath(path))
 

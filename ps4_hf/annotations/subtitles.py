@@ -1,7 +1,10 @@
 """WebVTT and SubRip subtitles that name speakers.
 
 A name is certain in a voice tag (Teams), in a cue's identifier (Webex) or on a line of its own in parentheses (Meet).
-A label before a colon (Zoom, whisperX, captioners) may also be the start of a sentence.
+A label before a colon (Zoom, whisperX, captioners) may also be the start of a sentence. At the start of a cue it is a
+name if it is capitalised or a single word, if it recurs, or if the file repeats its names. Further down, a new name
+must be capitalised and follow a finished sentence or a dash. `[Ann]:` is a name anywhere. Text after `>>` or a dash
+without a name is nobody's.
 """
 
 import html
@@ -122,7 +125,8 @@ def _is_from_meet(cue: Cue) -> bool:
 def _lines(cue: Cue) -> list[Line]:
     lines = []
     for number, line in enumerate(_plain(cue.payload).split("\n"), cue.line + 1):
-        if line.strip() and (match := LINE.match(line.strip())):
+        match = LINE.match(line.strip())
+        if match and line.strip():
             mark, bracketed, bare, text = match.groups("")
             whole = line.strip().removeprefix(mark)
             lines.append(Line(number, bool(mark), (bracketed or bare).strip(), bool(bracketed), text, whole))

@@ -26,9 +26,12 @@ def read_turn_table(path: str | os.PathLike[str]) -> list[Turn]:
     for line, row in table:
         recording = row.get("recording") or recording  # merged cells are saved in their first row
         with at(path, line):
-            times = (row["start"], row["end"])
-            start, end = (
-                seconds(t.replace(".", "").replace(",", ".") if decimal_comma and "," in t else t) for t in times
-            )
+            start, end = (_time(row[column], decimal_comma) for column in ("start", "end"))
             entries.append((entry(start, end, row["speaker"], row.get("text"), recording), row["speaker"]))
     return continued(entries)
+
+
+def _time(cell: str, decimal_comma: bool) -> float:
+    if decimal_comma and "," in cell:
+        cell = cell.replace(".", "").replace(",", ".")
+    return seconds(cell)

@@ -22,7 +22,8 @@ class _Tokens:
         self.line, self.position = 1, 0
 
     def _next(self, group: int, kind: str) -> str:
-        if (match := next(self.matches, None)) is None:
+        match = next(self.matches, None)
+        if match is None:
             raise ValueError(f"{self.path}, line {self.line}: the TextGrid is cut short")
         self.line += self.source.count("\n", self.position, match.start())
         self.position = match.start()
@@ -39,26 +40,40 @@ class _Tokens:
     def count(self) -> range:
         return range(int(min(self.number(), len(self.source))))
 
+    def skip_span(self) -> None:
+        """The start and end of the whole grid, or of a tier."""
+        self.number()
+        self.number()
+
 
 def read_textgrid(path: str | os.PathLike[str]) -> Iterator[Turn]:
     tokens = _Tokens(path)
-    if "ooTextFile" not in tokens.source[:200] or (tokens.text(), tokens.text())[1] != "TextGrid":
+    header = tokens.source[:200]
+    if "ooTextFile" not in header or [tokens.text(), tokens.text()][-1] != "TextGrid":
         raise ValueError(f'{path}: not a TextGrid; in Praat, use "Save as text file"')
-    tokens.number(), tokens.number()
-    for _ in tokens.count() if "<absent>" not in tokens.source[:200] else ():
-        kind, name, _, _ = tokens.text(), tokens.text(), tokens.number(), tokens.number()
-        if kind not in ("IntervalTier", "TextTier"):
-            raise ValueError(f"{path}, line {tokens.line}: expected a tier, found {kind[:30]!r}")
-        turns = []
+    tokens.skip_span()
+    if "<absent>" not in header:
         for _ in tokens.count():
-            start = tokens.number()
-            end, line, text = tokens.number() if kind == "IntervalTier" else None, tokens.line, tokens.text()
-            if end is not None and text.strip():
-                with at(path, line):
-                    turns.append(entry(start, end, name, text))
-        if not (aligned := ALIGNER_TIER.fullmatch(name)):
-            yield from turns
-        elif aligned[2] == "words":
-            yield from (replace(turn, speaker=aligned[1] or "") for turn in turns)
+            yield from _tier(tokens)
     if next(tokens.matches, None):
         raise ValueError(f"{path}, line {tokens.line}: more intervals or tiers follow than the stated size")
+
+
+def _tier(tokens: _Tokens) -> list[Turn]:
+    kind, name = tokens.text(), tokens.text()
+    tokens.skip_span()
+    if kind not in ("IntervalTier", "TextTier"):
+        raise ValueError(f"{tokens.path}, line {tokens.line}: expected a tier, found {kind[:30]!r}")
+    turns = []
+    for _ in tokens.count():
+        start = tokens.number()
+        end = tokens.number() if kind == "IntervalTier" else None  # the other kind has points
+        line = tokens.line
+        text = tokens.text()
+        if end is not None and text.strip():
+            with at(tokens.path, line):
+                turns.append(entry(start, end, name, text))
+    aligned = ALIGNER_TIER.fullmatch(name)
+    if not aligned:
+        return turns
+    return [replace(turn, speaker=aligned[1] or "") for turn in turns] if aligned[2] == "words" else []

@@ -52,7 +52,8 @@ def parse_time(text: str) -> float:
     match = CLOCK.fullmatch(compact) or UNITS.fullmatch(compact)
     if match and any(match.groups()):
         hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in match.groups())
-        if math.isfinite(total := 3600 * hours + 60 * minutes + seconds) and not (hours and minutes >= 60):
+        total = 3600 * hours + 60 * minutes + seconds
+        if math.isfinite(total) and not (hours and minutes >= 60):
             return round(total, 9)
     raise ValueError(f"{text!r} is not a time: write seconds (83.5) or a clock time (1:23.5)")
 

@@ -26,23 +26,35 @@ def build(
     channel: Annotated[str | None, Option(help="A channel from 0, or a microphone such as Mix-Headset.")] = None,
     part: Annotated[list[str] | None, Option(help="Only this part of the source, such as train.")] = None,
     validation: Annotated[float, Option(help="The fraction, or number, of recordings to hold out.")] = 0,
-    hold_out: Annotated[list[str] | None, Option(help="A recording to hold out. May be repeated.")] = None,
-    rule: Annotated[
-        str | None, Option(help="runs of overlapping turns, or the overlaps alone. [default: runs]")
+    hold_out: Annotated[
+        list[str] | None, Option(help="A recording to hold out: may_call for may/call.m4a. May be repeated.")
     ] = None,
-    min_overlap: Annotated[float | None, Option(help="Seconds of overlap in a run. [default: 5]")] = None,
-    merge_gap: Annotated[float | None, Option(help="Overlaps closer than this merge. [default: 0.5]")] = None,
-    min_duration: Annotated[float | None, Option(help="Seconds in a mixture. [default: 5]")] = None,
+    rule: Annotated[
+        str | None,
+        Option(
+            help="runs: a mixture is a run of turns that overlap one another. overlaps: only the overlapping time, "
+            "which needs word times or --no-transcripts. [default: runs]"
+        ),
+    ] = None,
+    min_overlap: Annotated[float | None, Option(help="Least seconds of overlap in a run. [default: 5]")] = None,
+    merge_gap: Annotated[float | None, Option(help="With --rule overlaps, closer ones merge. [default: 0.5]")] = None,
+    min_duration: Annotated[float | None, Option(help="Least seconds in a mixture. [default: 5]")] = None,
     max_duration: Annotated[float | None, Option(help="Longer stretches are split. [default: 30]")] = None,
     max_run: Annotated[float | None, Option(help="Longer stretches are dropped, not split.")] = None,
-    min_speaker_ratio: Annotated[float | None, Option(help="A target's share of a mixture. [default: 0.2]")] = None,
-    min_words: Annotated[int | None, Option(help="Words or Chinese characters of a target. [default: 5]")] = None,
-    min_enrollment: Annotated[float | None, Option(help="Seconds in an enrollment. [default: 5]")] = None,
+    min_speaker_ratio: Annotated[
+        float | None, Option(help="Least share of a mixture in which a target talks. [default: 0.2]")
+    ] = None,
+    min_words: Annotated[int | None, Option(help="Least words or Chinese characters of a target. [default: 5]")] = None,
+    min_enrollment: Annotated[float | None, Option(help="Least seconds in an enrollment. [default: 5]")] = None,
     max_enrollment: Annotated[float | None, Option(help="Longer enrollments are cut. [default: 30]")] = None,
     enrollments: Annotated[int | None, Option(help="At most, for a speaker in a recording. [default: 5]")] = None,
-    silence_db: Annotated[float | None, Option(help="Clips with a lower RMS are silent. [default: -70]")] = None,
+    silence_db: Annotated[
+        float | None, Option(help="Clips with a lower RMS, in dBFS, are removed. [default: -70]")
+    ] = None,
     join_gap: Annotated[float | None, Option(help="A speaker's turns closer than this join. [default: 0]")] = None,
-    transcripts: Annotated[bool, Option(help="Use the annotations' text.")] = True,
+    transcripts: Annotated[
+        bool, Option(help="Use the annotations' text. Without it, turns can be cut anywhere.")
+    ] = True,
     workers: Annotated[int | None, Option(help="Processes. [default: one for each core]")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a subset built from other input.")] = False,
     auto_label: Annotated[
@@ -60,7 +72,8 @@ def build(
 ) -> None:
     """Cut mixtures and enrollments out of recordings. Run it again to resume, or to add recordings.
 
-    A recording that can't be read is named and left out, and the status is then 1.
+    A recording that can't be read is named and left out, and the status is then 1. A subset that was edited, or built
+    from other input or rules, is replaced only with --overwrite; one that holds files of your own never is.
     """
     given = dict(locals())
     from dataclasses import fields
@@ -81,6 +94,7 @@ def build(
         for failure in report.failures:
             print_error(ValueError(failure))
 
+    rules = Rules(**{field.name: given[field.name] for field in fields(Rules) if given[field.name] is not None})
     try:
         report = build_corpus(
             source,
@@ -90,7 +104,7 @@ def build(
             language=language,
             channel=channel,
             parts=part or (),
-            rules=Rules(**{field.name: given[field.name] for field in fields(Rules) if given[field.name] is not None}),
+            rules=rules,
             validation=validation,
             hold_out=hold_out or (),
             workers=workers,

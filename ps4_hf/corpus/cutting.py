@@ -23,62 +23,69 @@ from ..io.files import atomic
 from ..io.names import safe_name
 from . import planning, text
 from .rules import Rules
-from .sources import Annotation, Recording
-from .tidy import Tidy, tidy
+from .sources import Annotation, SourceRecording
+from .tidy import TidyAnnotation, tidy
 
 PEAK = 0.95  # of every clip, as in the release
 SEEKABLE = (".wav", ".flac", ".aif", ".aiff")  # other formats are decoded once, as each span would start over
 FINGERPRINT_VERSION = "0.1.0"  # not the package's: with another, no subset can be resumed or added to
 REVISION = 2  # of a record. The first took any text in brackets for a tag, and unified fewer spellings of a name
 
-Record: TypeAlias = dict[str, Any]
+Record: TypeAlias = dict[str, Any]  # all that the tables need of one recording; `_Cutter.cut` lists the keys
 
 
 @dataclass(frozen=True)
-class Job:
-    recording: Recording
+class Build:
+    """What the recordings of one subset share."""
+
     subset: str
     language: str | None
     rules: Rules
-    work: Path  # this build's folder, which outlives an interruption
-    earlier: Path  # the subset's folder, which an earlier build may have filled
-
-    @property
-    def name(self) -> str:
-        return safe_name(self.recording.name, 80)
-
-    @property
-    def record(self) -> str:
-        return f"{RECORDS}/{self.name}.json"
+    work: Path  # for work in progress, which outlives an interruption
+    folder: Path  # the subset's, which an earlier build may have filled
 
 
-def run(job: Job) -> tuple[Record, Path]:
-    """A recording's record, and the folder that holds its clips' folders."""
-    recording, annotation = job.recording, job.recording.annotate()
-    fingerprint = _fingerprint(job, annotation)
-    folder = job.work / "recordings" / job.name
-    held_out = job.earlier / layout.HELD_OUT
-    for home, clips in [(folder, folder), (job.earlier, job.earlier), (job.earlier, held_out)]:
-        record = _still_valid(home / job.record, fingerprint, recording.audio, clips)
+@dataclass(frozen=True)
+class Cut:
+    """A recording that is done."""
+
+    record: Record
+    record_file: Path
+    clips: Path  # the folder to which the record's files are relative
+
+
+def run(build: Build, recording: SourceRecording) -> Cut:
+    """Cut a recording, unless this build or an earlier one has done so already."""
+    annotation = recording.annotate()
+    fingerprint = _fingerprint(build, recording, annotation)
+    record_path = f"{RECORDS}/{recording.file_name}.json"
+    folder = build.work / "recordings" / recording.file_name
+    places = [(folder, folder), (build.folder, build.folder), (build.folder, build.folder / layout.HELD_OUT)]
+    for records, clips in places:
+        record = _still_valid(records / record_path, fingerprint, recording.audio, clips)
         if record is not None and not _is_outdated(record, annotation):
-            return record, clips
+            return Cut(record, records / record_path, clips)
     shutil.rmtree(folder, ignore_errors=True)
     with atomic(folder) as partial:
         (partial / RECORDS).mkdir(parents=True)
-        record = {"fingerprint": fingerprint, "revision": REVISION, **_Cutter(job, partial).cut(annotation)}
-        (partial / job.record).write_text(serialized := json.dumps(record), encoding="utf-8")
-    return json.loads(serialized), folder
+        facts = _Cutter(build, recording, partial).cut(annotation)
+        serialized = json.dumps({"fingerprint": fingerprint, "revision": REVISION, **facts})
+        (partial / record_path).write_text(serialized, encoding="utf-8")
+    return Cut(json.loads(serialized), folder / record_path, folder)
 
 
-def _fingerprint(job: Job, annotation: Annotation) -> str:
-    """Of all that the clips and rows depend on. The audio is sampled; `_still_valid` notices edits in between."""
+def _fingerprint(build: Build, recording: SourceRecording, annotation: Annotation) -> str:
+    """A hash of all that the clips and rows depend on. The audio is sampled; `_still_valid` notices edits in between.
+
+    Built corpora store it, so the `repr` of `Rules` and of `Turn` must stay as they are.
+    """
     turns = [(turn, turn.words) for turn in annotation.turns]
-    settings = FINGERPRINT_VERSION, job.subset, job.language, job.rules, job.recording.language, job.recording.channel
-    size = job.recording.audio.stat().st_size
+    settings = FINGERPRINT_VERSION, build.subset, build.language, build.rules, recording.language, recording.channel
+    size = recording.audio.stat().st_size
     digest = hashlib.sha256(repr((settings, turns, annotation.genders, size)).encode())
     if annotation.model_labelled:
         digest.update(repr((annotation.model_labelled, sorted(annotation.languages.items()))).encode())
-    with job.recording.audio.open("rb") as file:
+    with recording.audio.open("rb") as file:
         for index in range(16):
             file.seek(index * size // 16)
             digest.update(file.read(4096))
@@ -91,8 +98,10 @@ def _still_valid(path: Path, fingerprint: str, source: Path, clips: Path) -> Rec
     record = json.loads(path.read_text(encoding="utf-8"))
     if record["fingerprint"] != fingerprint:
         return None
-    intact = all((clips / file).is_file() and (clips / file).stat().st_size == n for file, n in record["files"].items())
-    return record if intact else None
+    for file, size in record["files"].items():
+        if not (clips / file).is_file() or (clips / file).stat().st_size != size:
+            return None
+    return record
 
 
 def _is_outdated(record: Record, annotation: Annotation) -> bool:
@@ -105,14 +114,15 @@ def _is_outdated(record: Record, annotation: Annotation) -> bool:
 
 
 class _Cutter:
-    def __init__(self, job: Job, folder: Path) -> None:
-        self.job, self.rules, self.folder = job, job.rules, folder
-        self.source, self.channel = job.recording.audio, job.recording.channel
+    def __init__(self, build: Build, recording: SourceRecording, folder: Path) -> None:
+        self.build, self.rules, self.recording, self.folder = build, build.rules, recording, folder
+        self.source, self.channel = recording.audio, recording.channel
         self.counts: Counter[str] = Counter()
         self.files: dict[str, int] = {}
 
     def cut(self, annotation: Annotation) -> Record:
-        decoded, repairs = self.folder / "decoded.wav", Counter[str]()
+        decoded = self.folder / "decoded.wav"
+        repairs: Counter[str] = Counter()
         if self.source.suffix.lower() not in SEEKABLE:
             with audio.writer(decoded) as append:
                 for block in audio.stream(self.source, channel=self.channel):
@@ -121,8 +131,8 @@ class _Cutter:
         seconds = audio.duration(self.source)
         audio.read(self.source, end=0.1, channel=self.channel)  # a wrong channel is an error even with nothing to cut
         try:
-            tidied = tidy(annotation.turns, seconds, self.rules, repairs, self.job.recording.audio.name)
-            language = self.job.language or self._language(annotation, tidied)
+            tidied = tidy(annotation.turns, seconds, self.rules, repairs, self.recording.audio.name)
+            language = self.build.language or self._language(annotation, tidied)
         except ValueError as error:
             raise ValueError(f"{annotation.path}: {error}") from error
 
@@ -133,27 +143,27 @@ class _Cutter:
         enrolled = {speaker for speaker, turns in enrollments.items() if turns}
         self.counts["speakers without an enrollment"] += len(enrollments) - len(enrolled)
         planned = planning.mixtures(tidied.turns, enrolled, self.rules, self.counts)
-        mixtures = [kept for mixture in planned if (kept := self._mixture(mixture, enrollments))]
+        written = [self._mixture(mixture, enrollments) for mixture in planned]
         decoded.unlink(missing_ok=True)
         return {
-            "name": self.job.name,
+            "name": self.recording.file_name,
             "seconds": round(seconds, 2),
             "overlap_seconds": round(timeline.length(timeline.overlap(tidied.turns)), 2),
             "language": language,
             "languages": annotation.languages,
             "model_labelled": annotation.model_labelled,
             "genders": annotation.genders,
-            "mixtures": mixtures,
+            "mixtures": [mixture for mixture in written if mixture],
             "files": self.files,
             "repairs": repairs,
-            "counts": +self.counts,
+            "counts": {what: count for what, count in self.counts.items() if count},
         }
 
-    def _language(self, annotation: Annotation, tidied: Tidy) -> str:
+    def _language(self, annotation: Annotation, tidied: TidyAnnotation) -> str:
         if annotation.languages:
             return statistics.mode(sorted(annotation.languages.values()))
-        if self.job.recording.language:
-            return text.checked_language(self.job.recording.language)
+        if self.recording.language:
+            return text.checked_language(self.recording.language)
         return text.guess_language(piece.text or "" for turn in tidied.turns for piece in turn.words)
 
     def _audible(self, candidates: list[Turn]) -> list[Turn]:
@@ -169,7 +179,8 @@ class _Cutter:
 
     def _mixture(self, mixture: planning.Mixture, enrollments: dict[str, list[Turn]]) -> Record | None:
         """Write a mixture and its targets' enrollments, so that no clip is written that no row uses."""
-        job, start, end = self.job, mixture.start, mixture.end
+        subset, name = self.build.subset, self.recording.file_name
+        start, end = mixture.start, mixture.end
         pairs = []
         for speaker in mixture.targets:
             for turn in enrollments[speaker]:
@@ -180,13 +191,13 @@ class _Cutter:
         if not pairs:
             self.counts["mixtures without a target, removed"] += 1
             return None
-        utterance = layout.mixture_id(job.subset, job.name, start, end)
+        utterance = layout.mixture_id(subset, name, start, end)
         if not self._write(layout.audio_file(layout.MIXTURES, utterance), (start, end)):
             self.counts["silent mixtures, removed"] += 1
             return None
         paired = []
         for turn in pairs:
-            enrollment = layout.enrollment_id(job.subset, job.name, safe_name(turn.speaker, 60), *turn.span)
+            enrollment = layout.enrollment_id(subset, name, safe_name(turn.speaker, 60), *turn.span)
             self._write(layout.audio_file(layout.ENROLLMENTS, enrollment), turn.span)
             paired.append([enrollment, turn.speaker, *turn.span, turn.text])
         return {"id": utterance, **asdict(mixture), "enrollments": paired}
@@ -201,7 +212,12 @@ class _Cutter:
         return samples * np.float32(PEAK / np.abs(samples).max())
 
     def _write(self, file: str, span: Span) -> bool:
-        if file not in self.files and (samples := self._clip(span)) is not None:
-            audio.write(self.folder / file, samples, subtype="PCM_16")
-            self.files[file] = os.path.getsize(self.folder / file)
-        return file in self.files
+        """Write a clip once. False if it is silent."""
+        if file in self.files:
+            return True
+        samples = self._clip(span)
+        if samples is None:
+            return False
+        audio.write(self.folder / file, samples, subtype="PCM_16")
+        self.files[file] = os.path.getsize(self.folder / file)
+        return True

@@ -18,7 +18,7 @@ from ..extraction.transcription import Transcriber, Transcript
 from ..teachers import segmentation
 from ..teachers.speaker import SpeakerEncoder
 from .labelling import AutoLabel
-from .sources import Recording
+from .sources import SourceRecording
 from .sources.recordings import with_words
 
 
@@ -29,9 +29,11 @@ class Labeller:
         self.verifier = SpeakerEncoder.from_pretrained(models.verifier).to(device) if models.verifier else None
         self.transcriber = Transcriber(models.whisper_model, language, device) if transcripts else None
 
-    def __call__(self, recording: Recording, turns: list[Turn] | None) -> tuple[list[Turn], dict[str, Any]]:
+    def __call__(self, recording: SourceRecording, turns: list[Turn] | None) -> tuple[list[Turn], dict[str, Any]]:
         """The turns with their words; and each speaker's language, and which models made what."""
-        models, credits, languages = self.models, [], {}
+        models = self.models
+        credits = []
+        languages: dict[str, str] = {}
         channel = None if recording.channel is None else recording.channel + 1
         if turns is None:
             found = diarize(self.model, recording.audio, models.speakers, channel=channel, verifier=self.verifier)
@@ -44,8 +46,9 @@ class Labeller:
             turns = unify_speakers(turns)
             transcript = self._transcript(self.transcriber, Request(recording.audio, diarization=turns), channel)
             words = [word for turn in transcript.turns for word in turn.words]
-            heard = with_words([replace(turn, text="", words=()) for turn in turns], words)
-            turns = [turn if turn.text or not turn.speaker else new for turn, new in zip(turns, heard, strict=True)]
+            transcribed = with_words([replace(turn, text="", words=()) for turn in turns], words)
+            pairs = zip(turns, transcribed, strict=True)
+            turns = [given if given.text or not given.speaker else new for given, new in pairs]
             languages = transcript.languages
             credits.append(f"transcripts by {_public(models.whisper_model)} and {_public(models.model)}")
         return turns, {"model_labelled": ", ".join(credits), "languages": languages}

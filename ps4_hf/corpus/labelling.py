@@ -16,10 +16,9 @@ from ..annotations.diarization import check_fit
 from ..annotations.entries import read_json
 from ..annotations.timeline import Turn
 from ..annotations.writing import segment_of
-from ..io.names import safe_name
 from ..io.tables import write_text
 from ..pretrained import DEFAULT_MODEL
-from .sources import Annotation, Recording
+from .sources import Annotation, SourceRecording
 from .tidy import is_transcribed
 
 if TYPE_CHECKING:
@@ -43,7 +42,7 @@ class LabelStore:
     def __init__(self, folder: Path, models: AutoLabel, language: str | None, transcripts: bool) -> None:
         self.folder, self.models, self.language, self.transcripts = folder, models, language, transcripts
 
-    def completed(self, recordings: Sequence[Recording], failures: list[str]) -> Iterator[Recording]:
+    def completed(self, recordings: Sequence[SourceRecording], failures: list[str]) -> Iterator[SourceRecording]:
         """The recordings, each with a whole annotation. One that can't be labelled goes into `failures`."""
         for recording in tqdm(recordings, desc="Labelling", unit="recording", delay=2, disable=None):
             try:
@@ -72,17 +71,17 @@ class LabelStore:
 
         return Labeller(self.models, self.language, self.transcripts)
 
-    def _path(self, recording: Recording, turns: list[Turn] | None) -> Path:
+    def _path(self, recording: SourceRecording, turns: list[Turn] | None) -> Path:
         with recording.audio.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
         models = self.models
-        finding = turns or (models.verifier, models.speakers)
-        writing = (models.whisper_model, self.language) if self.transcripts else None
-        digest.update(repr((recording.channel, models.model, finding, writing)).encode())
-        return self.folder / f"{safe_name(recording.name, 80)}.{digest.hexdigest()[:12]}.json"
+        for_turns = turns or (models.verifier, models.speakers)
+        for_text = (models.whisper_model, self.language) if self.transcripts else None
+        digest.update(repr((recording.channel, models.model, for_turns, for_text)).encode())
+        return self.folder / f"{recording.file_name}.{digest.hexdigest()[:12]}.json"
 
 
-def _given(recording: Recording) -> Annotation | None:
+def _given(recording: SourceRecording) -> Annotation | None:
     """A malformed annotation is an error, and is never replaced."""
     try:
         given = recording.annotate()

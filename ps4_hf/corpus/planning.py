@@ -10,7 +10,7 @@ from ..annotations.timeline import Span, Turn
 from . import splitting, text
 from .rules import Rules
 from .splitting import SLACK
-from .tidy import Tidy
+from .tidy import TidyAnnotation
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Mixture:
     targets: dict[str, str]  # each one's transcript; empty where the annotation has none
 
 
-def enrollment_candidates(annotation: Tidy, rules: Rules) -> dict[str, list[Turn]]:
+def enrollment_candidates(annotation: TidyAnnotation, rules: Rules) -> dict[str, list[Turn]]:
     """Each speaker's possible enrollments, best first: whole turns in which nobody else is heard, spread over the
     recording. A speaker with no such turn gets the stretches in which they talk alone."""
     alone = timeline.solo([*annotation.turns, *annotation.other_sounds])
@@ -34,7 +34,10 @@ def enrollment_candidates(annotation: Tidy, rules: Rules) -> dict[str, list[Turn
             Turn(*turn.span, speaker, text.join(piece.text or "" for piece in turn.words))
             for turn in own
             if not _reaching(disturbed, turn.span)
-        ] or [Turn(*span, speaker, "") for span in timeline.subtract(spans, disturbed) if _long_enough(span, rules)]
+        ]
+        if not found:
+            stretches = timeline.subtract(spans, disturbed)
+            found = [Turn(*span, speaker, "") for span in stretches if _long_enough(span, rules)]
         spread = {(2 * index + 1) * len(found) // (2 * rules.enrollments) for index in range(rules.enrollments)}
         order = sorted(range(len(found)), key=lambda index: index not in spread)
         candidates[speaker] = [_capped(found[index], rules.max_enrollment) for index in order]
@@ -72,7 +75,8 @@ def mixtures(turns: Sequence[Turn], enrolled: Collection[str], rules: Rules, cou
                 spans = splitting.windows(reaching, stretch, enrolled, rules)
                 counts["stretches too long, split" if spans else "stretches too long with no usable part, removed"] += 1
             for span in spans:
-                if (mixture := _mixture(span, reaching, enrolled, rules, counts)).targets:
+                mixture = _mixture(span, reaching, enrolled, rules, counts)
+                if mixture.targets:
                     yield mixture
                 else:
                     counts["mixtures without a target, removed"] += 1
@@ -99,6 +103,8 @@ def _stretches(turns: Sequence[Turn], rules: Rules) -> Iterator[tuple[Span, list
 def _mixture(
     span: Span, turns: Sequence[Turn], enrolled: Collection[str], rules: Rules, counts: Counter[str]
 ) -> Mixture:
+    """A transcript never holds words that aren't in the audio. So a speaker is a target only if the span's ends fall
+    between their utterances or timed words; a single word that an end cuts through is left out."""
     start, end = span
     turns = [turn for turn in turns if turn.start < end and turn.end > start]
     activity = {speaker: timeline.clip(spans, start, end) for speaker, spans in timeline.activity(turns).items()}

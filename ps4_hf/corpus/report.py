@@ -50,8 +50,11 @@ class Report:
             self.model_labelled[record["model_labelled"]] += 1
         self.repairs.update(record["repairs"])
         self.filters.update(record["counts"])
-        self.filters += Counter("rows without a transcript, kept" for m, pair in pairs if not m["targets"][pair[1]])
-        self.filters += Counter(["recordings that gave no mixture"] * (not pairs))
+        for mixture, (_, speaker, *_) in pairs:
+            if not mixture["targets"][speaker]:
+                self.filters["rows without a transcript, kept"] += 1
+        if not pairs:
+            self.filters["recordings that gave no mixture"] += 1
 
     def why_empty(self, rules: Rules) -> str:
         """The filter that removed the last candidates for a row, and the flag that sets it."""
@@ -72,5 +75,7 @@ class Report:
             lines.append(f"Held out for validation: {', '.join(self.held_out)}")
         sections = {"Model-labelled recordings": self.model_labelled, "Repairs": self.repairs, "Filters": self.filters}
         for title, counts in sections.items():
-            lines += [f"{title}:"] * bool(counts) + [f"{count:>9,}  {what}" for what, count in sorted(counts.items())]
+            if counts:
+                lines.append(f"{title}:")
+                lines += [f"{count:>9,}  {what}" for what, count in sorted(counts.items())]
         return "\n".join([*lines, *self.notes])

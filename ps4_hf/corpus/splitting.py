@@ -6,6 +6,7 @@ programming finds the one that keeps the most speech of usable targets.
 """
 
 from collections.abc import Collection, Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -55,7 +56,8 @@ def windows(turns: Sequence[Turn], stretch: Span, targets: Collection[str], rule
     )
     best, opened = np.zeros(len(times)), np.full(len(times), -1)  # the score up to each time; its last window's start
     for end in range(1, len(times)):
-        best[end], starts, at = best[end - 1], slice(earliest[end], latest[end]), slice(end, end + 1)
+        best[end] = best[end - 1]
+        starts, at = slice(earliest[end], latest[end]), slice(end, end + 1)
         if starts.start >= starts.stop:
             continue
         speech = talked[:, at] - talked[:, starts]
@@ -63,9 +65,8 @@ def windows(turns: Sequence[Turn], stretch: Span, targets: Collection[str], rule
         usable = free[:, at] & free[:, starts] & (wordy | (untranscribed[:, at] > untranscribed[:, starts] + SLACK))
         usable &= speech >= np.maximum(rules.min_speaker_ratio * (times[end] - times[starts]) - SLACK, SLACK)
         gain = (usable * (speech - word_cost[:, at] - word_cost[:, starts])).sum(0) - turn_cost[end] - turn_cost[starts]
-        score = np.where(
-            usable.any(0), best[starts] + np.maximum(gain - WINDOW_COST, 1e-3 * np.exp2(gain.clip(-9, 3))), 0
-        )
+        least = 1e-3 * np.exp2(gain.clip(-9, 3))  # a window that gains less than it costs still beats none
+        score = np.where(usable.any(0), best[starts] + np.maximum(gain - WINDOW_COST, least), 0)
         if score.max() > best[end] + 1e-9:
             best[end], opened[end] = score.max(), starts.start + score.argmax()
 
@@ -73,7 +74,9 @@ def windows(turns: Sequence[Turn], stretch: Span, targets: Collection[str], rule
     while end > 0:
         if opened[end] >= 0:
             chosen.append((float(times[opened[end]]), float(times[end])))
-        end = opened[end] if opened[end] >= 0 else end - 1
+            end = opened[end]
+        else:
+            end -= 1
     return chosen[::-1]
 
 
@@ -90,8 +93,10 @@ def _inside(turns: Sequence[Turn], times: np.ndarray) -> np.ndarray:
     return np.searchsorted(starts, times, "left") - np.searchsorted(ends, times, "right")
 
 
-def _words_by(pieces: Sequence[Turn], moments: list[float], times: np.ndarray, side: str) -> np.ndarray:
+def _words_by(
+    pieces: Sequence[Turn], moments: list[float], times: np.ndarray, side: Literal["left", "right"]
+) -> np.ndarray:
     """How many words are in the pieces whose moment comes before each time or, with side "right", at it."""
     order = np.argsort(moments)
     totals = np.cumsum([0, *(text.count_words(pieces[index].text or "") for index in order)])
-    return totals[np.searchsorted(np.array(moments)[order], times, side)]  # type: ignore[call-overload]
+    return totals[np.searchsorted(np.array(moments)[order], times, side)]

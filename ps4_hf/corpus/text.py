@@ -44,7 +44,8 @@ def count_words(text: str) -> int:
 
 
 def checked_language(language: str) -> str:
-    if not re.fullmatch("[a-z]{2,3}", code := language_code(language)):
+    code = language_code(language)
+    if not re.fullmatch("[a-z]{2,3}", code):
         raise ValueError(f"the language is {language!r}, but must be a code such as en, zh or de")
     return code
 

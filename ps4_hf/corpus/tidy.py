@@ -1,13 +1,23 @@
-"""Repair what is unambiguous in a recording's annotation, and count each repair."""
+"""Repair what is unambiguous in a recording's annotation, and count each repair.
+
+- A turn after the end of the audio, of no length, or repeated, is dropped.
+- A turn that outlasts the audio is clipped. If it does so by more than `OVERSHOOT`, it keeps only the timed words that
+  are inside; without word times it has no transcript.
+- Turns in which a speaker overlaps themselves are joined.
+- Tags such as [noise] leave the text. An entry of tags alone is no speech, except for the likes of [inaudible].
+- An entry without a speaker is no target and no overlap, but no enrollment may contain it.
+- Empty text, where most turns have text, is speech without words.
+"""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from ..annotations.diarization import check_fit
 from ..annotations.names import unify_speakers
-from ..annotations.timeline import Span, Turn
+from ..annotations.timeline import Turn
 from . import text
 from .rules import Rules
 
@@ -15,7 +25,7 @@ OVERSHOOT = 0.1  # seconds by which a turn may outlast the audio and still have 
 
 
 @dataclass(frozen=True)
-class Tidy:
+class TidyAnnotation:
     """Times lie on the 10 ms grid of the ids, inside the audio, and no speaker overlaps themselves.
 
     A turn's `words` are the pieces between which it can be cut: timed words, or the utterances that were joined into
@@ -28,7 +38,7 @@ class Tidy:
 
 def tidy(
     entries: Sequence[Turn], seconds: float, rules: Rules, repairs: Counter[str], recording: str = "the audio"
-) -> Tidy:
+) -> TidyAnnotation:
     check_fit(entries, recording, seconds)
     limit = math.floor(seconds * 100 + 1e-6) / 100
     transcribed = is_transcribed(entries)
@@ -59,7 +69,7 @@ def tidy(
             known = rules.transcripts and (turn.text or transcribed)
             turns.append(_in_pieces(turn if known else replace(turn, text=None, words=()), limit))
         seen.add(turn)
-    return Tidy(_joined(turns, rules.join_gap, repairs), other_sounds)
+    return TidyAnnotation(_joined(turns, rules.join_gap, repairs), other_sounds)
 
 
 def is_transcribed(entries: Sequence[Turn]) -> bool:
@@ -72,7 +82,8 @@ def _on_grid(turn: Turn) -> Turn:
 
 
 def _in_pieces(turn: Turn, limit: float) -> Turn:
-    end, pieces = min(turn.end, limit), list[Turn]()
+    end = min(turn.end, limit)
+    pieces: list[Turn] = []
     for piece in map(_on_grid, turn.words or [turn]):
         if piece.start >= limit:
             continue
@@ -80,26 +91,28 @@ def _in_pieces(turn: Turn, limit: float) -> Turn:
         words = text.clean(piece.text) if piece.text is not None and piece.end <= limit + OVERSHOOT else None
         if words is None and turn.words and text.count_words(piece.text or "") == 1:
             words = ""
-        first, last = min(max(piece.start, turn.start), end), max(min(piece.end, end), turn.start)
+        first, last = (min(max(time, turn.start), end) for time in piece.span)
         if pieces and (last <= first or pieces[-1].duration <= 0):  # a word of no length goes with its neighbour
             before = pieces.pop()
-            first, last, words = before.start, max(last, before.end), text.join([before.text or "", words or ""])
+            first, last = before.start, max(last, before.end)
+            words = text.join([before.text or "", words or ""])
         pieces.append(Turn(first, last, turn.speaker, words))
     return Turn(turn.start, end, turn.speaker, words=tuple(pieces))
 
 
 def _joined(turns: list[Turn], gap: float, repairs: Counter[str]) -> list[Turn]:
-    groups: list[tuple[str, Span, list[Turn]]] = []
-    for turn in sorted(turns, key=lambda turn: (turn.speaker, turn.span)):
-        if groups and groups[-1][0] == turn.speaker and round(turn.start - groups[-1][1][1], 2) < gap:
-            _, (start, end), pieces = groups[-1]
-            if turn.start < end:
+    joined = []
+    for speaker, own in groupby(sorted(turns, key=lambda turn: (turn.speaker, turn.span)), lambda turn: turn.speaker):
+        groups: list[list[Turn]] = []
+        reached = -math.inf
+        for turn in own:
+            if turn.start < reached:
                 repairs["turns that overlap their speaker's last, joined"] += 1
-            pieces.extend(turn.words)
-            groups[-1] = (turn.speaker, (start, max(end, turn.end)), pieces)
-        else:
-            groups.append((turn.speaker, turn.span, list(turn.words)))
-    return sorted(
-        Turn(*span, speaker, words=tuple(sorted(pieces, key=lambda piece: piece.start)))
-        for speaker, span, pieces in groups
-    )
+            if not groups or round(turn.start - reached, 2) >= gap:
+                groups.append([])
+            groups[-1].append(turn)
+            reached = max(reached, turn.end)
+        for group in groups:
+            pieces = sorted((piece for turn in group for piece in turn.words), key=lambda piece: piece.start)
+            joined.append(Turn(group[0].start, max(turn.end for turn in group), speaker, words=tuple(pieces)))
+    return sorted(joined)

@@ -91,7 +91,8 @@ def _overlaps(record: Record) -> list[dict[str, Any]]:
 
 
 def _solos(record: Record) -> list[dict[str, Any]]:
-    used = {(start, end, who, words) for m in record["mixtures"] for _, who, start, end, words in m["enrollments"]}
+    enrollments = (enrollment for mixture in record["mixtures"] for enrollment in mixture["enrollments"])
+    used = {(start, end, speaker, words) for _, speaker, start, end, words in enrollments}
     keys = ("start_time", "end_time", "speaker", "transcript")
     return [dict(zip(keys, enrollment, strict=True)) for enrollment in sorted(used)]
 

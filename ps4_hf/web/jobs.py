@@ -14,7 +14,7 @@ class Cancelled(Exception):
 
 
 @dataclass(eq=False)
-class Job:
+class BackgroundJob:
     kind: str  # the part of the page that shows its progress and its error
     models_in_use: Lock
     stage: str = "Starting"
@@ -40,13 +40,13 @@ class Job:
             yield
 
 
-class Jobs:
+class BackgroundJobs:
     def __init__(self) -> None:
         self._models_in_use = Lock()
-        self._started: list[Job] = []
+        self._started: list[BackgroundJob] = []
 
-    def start(self, kind: str, work: Callable[[Job], None]) -> Job:
-        job = Job(kind, self._models_in_use)
+    def start(self, kind: str, work: Callable[[BackgroundJob], None]) -> BackgroundJob:
+        job = BackgroundJob(kind, self._models_in_use)
         self._started.append(job)
         Thread(target=_run, args=(job, work), daemon=True).start()  # a download mustn't hold up Ctrl-C
         return job
@@ -59,7 +59,7 @@ class Jobs:
             pass
 
 
-def _run(job: Job, work: Callable[[Job], None]) -> None:
+def _run(job: BackgroundJob, work: Callable[[BackgroundJob], None]) -> None:
     try:
         work(job)
     except Cancelled:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..annotations.timeline import Span, Turn
 from ..io.names import safe_name
-from .jobs import Job
+from .jobs import BackgroundJob
 
 MAX_NAME = 60  # characters
 
@@ -39,7 +39,7 @@ class Meeting:
     note: str | None = None
     speakers: list[Speaker] = field(default_factory=list)
     transcript: list[Turn] | None = None  # by the speakers' ids
-    job: Job | None = None  # the latest
+    job: BackgroundJob | None = None  # the latest
 
     @property
     def upload(self) -> Path:
@@ -55,7 +55,7 @@ class Meeting:
         return [speaker for speaker in self.speakers if speaker.origin is None]
 
     @property
-    def cast(self) -> list[Speaker]:
+    def to_transcribe(self) -> list[Speaker]:
         """Those in the transcript. A marked person is also among the found ones, and would say everything twice."""
         return self.found or self.speakers
 
@@ -69,10 +69,10 @@ class Meeting:
         raise ValueError("This person is no longer among the results. Reload the page.")
 
     def set_speakers(self, speakers: list[Speaker]) -> None:
-        """The tracks of those who are left out are deleted, and so is a transcript of another cast."""
-        before, cast = self.speakers, self.cast
+        """The tracks of those who are left out are deleted, and so is a transcript of other people."""
+        before, transcribed = self.speakers, self.to_transcribe
         self.speakers = speakers
-        if self.cast != cast:
+        if self.to_transcribe != transcribed:
             self.transcript = None
         for speaker in before:
             if speaker not in speakers:

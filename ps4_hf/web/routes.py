@@ -5,19 +5,20 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from urllib.parse import quote
 
 from starlette.applications import Starlette
 from starlette.background import BackgroundTask
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.responses import FileResponse, JSONResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from ..annotations.timeline import parse_time
 from ..audio import clock
 from . import steps
-from .downloads import voice_name, write_result
-from .jobs import Job, Jobs
+from .downloads import result_name, voice_name, write_result, zip_blocks
+from .jobs import BackgroundJob, BackgroundJobs
 from .meeting import Meeting, new_id
 from .models import Models
 
@@ -26,7 +27,7 @@ MOST_SPEAKERS = 100
 
 
 class Routes:
-    def __init__(self, models: Models, jobs: Jobs, folder: Path) -> None:
+    def __init__(self, models: Models, jobs: BackgroundJobs, folder: Path) -> None:
         self.models, self.jobs, self.folder = models, jobs, folder
         self.meetings: dict[str, Meeting] = {}
 
@@ -42,6 +43,7 @@ class Routes:
             Route("/speakers/{speaker}", self.voice),
             Route("/speakers/{speaker}", self.rename, methods=["PUT"]),
             Route("/speakers/{speaker}", self.remove, methods=["DELETE"]),
+            Route("/results/zip", self.everything),
             Route("/results/{kind}", self.result),
         ]
         routes = [
@@ -116,18 +118,23 @@ class Routes:
         return FileResponse(meeting.voice(speaker.id), filename=voice_name(meeting, speaker))
 
     def result(self, request: Request) -> Response:
-        """Not async, so that Starlette packs hours of audio in a thread."""
+        """Not async, so that Starlette writes a long transcript in a thread."""
         meeting = self._meeting(request)
         folder = Path(tempfile.mkdtemp(dir=meeting.folder))
         path = write_result(meeting, request.path_params["kind"], folder)
         return FileResponse(path, filename=path.name, background=BackgroundTask(shutil.rmtree, folder))
+
+    async def everything(self, request: Request) -> Response:
+        meeting = self._meeting(request)
+        headers = {"content-disposition": f"attachment; filename*=utf-8''{quote(result_name(meeting, 'zip'))}"}
+        return StreamingResponse(zip_blocks(meeting), headers=headers, media_type="application/zip")
 
     def _meeting(self, request: Request) -> Meeting:
         if request.path_params["meeting"] not in self.meetings:
             raise ValueError("That recording was deleted when ps4 serve last stopped. Choose it again.")
         return self.meetings[request.path_params["meeting"]]
 
-    def _start(self, meeting: Meeting, kind: str, step: Callable[[Job, Meeting, Models], None]) -> Response:
+    def _start(self, meeting: Meeting, kind: str, step: Callable[[BackgroundJob, Meeting, Models], None]) -> Response:
         _check_idle(meeting)
         meeting.job = self.jobs.start(kind, lambda job: step(job, meeting, self.models))
         return JSONResponse(None)

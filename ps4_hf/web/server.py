@@ -12,7 +12,7 @@ from threading import Thread
 import uvicorn
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-from .jobs import Jobs
+from .jobs import BackgroundJobs
 from .models import Models
 from .routes import Routes
 
@@ -28,7 +28,11 @@ HEADERS = [
 @contextmanager
 def serving(models: Models, port: int | None = None) -> Iterator[str]:
     """Serve the page and yield its address. Uploads and results stay in a private folder, which is then deleted."""
-    with _listening(port) as listener, tempfile.TemporaryDirectory(prefix="ps4-") as folder, closing(Jobs()) as jobs:
+    with (
+        _listening(port) as listener,
+        tempfile.TemporaryDirectory(prefix="ps4-") as folder,
+        closing(BackgroundJobs()) as jobs,
+    ):
         # The host check keeps out a site that points its own name at this computer.
         app = TrustedHostMiddleware(Routes(models, jobs, Path(folder)).app(), [HOST, "localhost"])
         server = uvicorn.Server(uvicorn.Config(app, headers=HEADERS, log_level="error", lifespan="off", ws="none"))

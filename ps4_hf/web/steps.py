@@ -18,7 +18,7 @@ from ..extraction.recording import Recording
 from ..extraction.targets import ALWAYS, Request
 from ..extraction.tracks import extract_many
 from ..extraction.transcription import Voice
-from .jobs import Job
+from .jobs import BackgroundJob
 from .meeting import Meeting, Speaker, is_taken, new_id
 from .models import Models
 from .wording import in_page_words, reworded
@@ -27,7 +27,7 @@ COLUMNS = 800  # of a waveform, however long the recording
 UNMUTED = "other people's turns are kept, because the model that finds them couldn't be downloaded"
 
 
-def find_everyone(job: Job, meeting: Meeting, models: Models, num_speakers: int | None) -> None:
+def find_everyone(job: BackgroundJob, meeting: Meeting, models: Models, num_speakers: int | None) -> None:
     """Replace the people who were found before. Marked ones stay."""
     with job.computing(), reworded({meeting.upload: meeting.name}):
         _read(job, meeting)
@@ -39,7 +39,9 @@ def find_everyone(job: Job, meeting: Meeting, models: Models, num_speakers: int 
         meeting.set_speakers(found + marked)
 
 
-def extract_one(job: Job, meeting: Meeting, models: Models, enrollment: Span | Path, origin: str, mute: bool) -> None:
+def extract_one(
+    job: BackgroundJob, meeting: Meeting, models: Models, enrollment: Span | Path, origin: str, mute: bool
+) -> None:
     """Add the person who talks in a marked stretch, or in a clip. `origin` is what the page calls that."""
     clips = {enrollment: origin} if isinstance(enrollment, Path) else {}
     with job.computing(), reworded({meeting.upload: meeting.name} | clips):
@@ -49,7 +51,7 @@ def extract_one(job: Job, meeting: Meeting, models: Models, enrollment: Span | P
         meeting.set_speakers([*meeting.speakers, speaker])
 
 
-def transcribe(job: Job, meeting: Meeting, models: Models) -> None:
+def transcribe(job: BackgroundJob, meeting: Meeting, models: Models) -> None:
     job.progress(f"Loading {models.whisper}. The first time, it is downloaded, which can take minutes")
     transcriber = models.transcriber()
     with job.computing(), reworded({meeting.upload: meeting.name}):
@@ -57,14 +59,14 @@ def transcribe(job: Job, meeting: Meeting, models: Models) -> None:
         alone = timeline.solo([Turn(*span, speaker.id) for speaker in meeting.found for span in speaker.speech])
         voices = {
             speaker.id: Voice(meeting.voice(speaker.id), speaker.speech, alone=alone.get(speaker.id, ()))
-            for speaker in meeting.cast
+            for speaker in meeting.to_transcribe
         }
         turns = transcriber.transcribe(voices, Recording(meeting.sound, Options()), job.progress).turns
         job.progress("Finishing")  # a cancelled job changes nothing
         meeting.transcript = turns
 
 
-def _read(job: Job, meeting: Meeting) -> None:
+def _read(job: BackgroundJob, meeting: Meeting) -> None:
     """Decode the upload for the browser, which plays few formats itself."""
     if meeting.seconds:
         return

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from support.meetings import TURNS, write_annotation
 
-from ps4_hf.annotations import NoSpeakers, read_annotation, turns_of, write_rttm, write_srt
+from ps4_hf.annotations import NoSpeakers, TurnIndex, read_annotation, write_rttm, write_srt
 from ps4_hf.annotations.timeline import Turn
 
 GRID = 'File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n9\n<exists>\n'
@@ -113,7 +113,7 @@ def test_a_colon_in_plain_subtitles_names_nobody(tmp_path):
 
 def test_an_accent_is_the_same_however_it_is_stored(tmp_path):
     turns = read(tmp_path, "a.stm", "caf\xe9 1 Jos\xe9 0 1 a\ncaf\xe9 1 Jose\u0301 1 2 b\nbar 1 Ann 0 1 c")
-    assert [turn.speaker for turn in turns_of(turns, "cafe\u0301.wav", "a.stm")] == ["Jos\xe9"] * 2
+    assert [turn.speaker for turn in TurnIndex(turns, "a.stm").entries("cafe\u0301.wav")] == ["Jos\xe9"] * 2
 
 
 def test_table_times(tmp_path):
@@ -161,10 +161,10 @@ def test_malformed_files_are_named(tmp_path, name, text, message):
 
 def test_one_recording_of_several():
     turns = [Turn(0, 1, "A", recording="ES2002"), Turn(1, 2, "B", recording="ES2002a")]
-    assert turns_of(turns, "x/es2002a.Mix-Headset.wav", "all.rttm") == turns[1:]
-    assert turns_of(turns[:1], "renamed.wav", "all.rttm") == turns[:1]
+    assert TurnIndex(turns, "all.rttm").entries("x/es2002a.Mix-Headset.wav") == turns[1:]
+    assert TurnIndex(turns[:1], "all.rttm").entries("renamed.wav") == turns[:1]
     with pytest.raises(ValueError, match="covers 2 recordings"):
-        turns_of(turns, "other.wav", "all.rttm")
+        TurnIndex(turns, "all.rttm").entries("other.wav")
 
 
 def test_writers(tmp_path):

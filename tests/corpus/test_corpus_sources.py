@@ -1,5 +1,6 @@
 """The five meeting corpora and lhotse's manifests, held against lhotse's own recipes."""
 
+import gzip
 import json
 import runpy
 import shutil
@@ -12,6 +13,7 @@ import pytest
 import soundfile
 from support.meetings import TURNS, ami_files, built_rows, clock, digests, write_annotation, write_audio, write_meeting
 
+from ps4_hf.annotations import read_annotation
 from ps4_hf.corpus import build_corpus
 from ps4_hf.corpus.sources import find_recordings
 
@@ -212,6 +214,31 @@ def test_manifests(tmp_path, sounds, expected, build):
     (tmp_path / "cuts.jsonl").write_text('{"id": 1}\n')
     with pytest.raises(ValueError, match=r"cuts\.jsonl: lhotse can't read it"):
         build("lhotse", tmp_path / "cuts.jsonl")
+
+
+def test_files_past_the_size_limit_are_refused_even_if_they_are_packed(tmp_path, sounds, monkeypatch):
+    for module in ("annotations.entries", "corpus.sources.manifests"):
+        monkeypatch.setattr(f"ps4_hf.{module}.MAX_BYTES", 1 << 20)
+    blank = b" " * (1 << 20)
+    (tmp_path / "cuts.jsonl").write_bytes(blank + b"\n")
+    (tmp_path / "cuts.jsonl.gz").write_bytes(gzip.compress(blank + b"\n"))
+    for name in ("cuts.jsonl", "cuts.jsonl.gz"):
+        with pytest.raises(ValueError, match=f"{name}: it holds more than the limit of 1 MB"):
+            find_recordings(tmp_path / name, "lhotse", None, ())
+    (tmp_path / "cuts.jsonl.gz").write_bytes(gzip.compress(b"{}")[:-9])
+    with pytest.raises(ValueError, match=r"cuts\.jsonl\.gz: the archive is damaged"):
+        find_recordings(tmp_path / "cuts.jsonl.gz", "lhotse", None, ())
+
+    link(sounds["1.wav"], tmp_path / "ES2002a.Array1-01.wav")
+    with zipfile.ZipFile(tmp_path / "ami_public_manual_1.6.2.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in ami_files("ES2002a").items():
+            archive.writestr(name, content + blank if "words" in name else content)
+    (recording,) = find_recordings(tmp_path, "ami", None, ()).recordings
+    with pytest.raises(ValueError, match=r"ES2002a\.A\.words\.xml: it holds more than the limit"):
+        recording.annotate()
+    (tmp_path / "talk.eaf").write_bytes(b"<ANNOTATION_DOCUMENT/>" + blank)
+    with pytest.raises(ValueError, match=r"talk\.eaf: it holds more than the limit"):
+        read_annotation(tmp_path / "talk.eaf")
 
 
 def test_manifests_with_a_channel_for_each_speaker(tmp_path, sounds):

@@ -124,6 +124,14 @@ def built_rows(corpus, subset="Talks", part="TRAIN"):
     return [row | {"segments": segments.get((row["mixture_utterance"], row["speaker"]))} for row in rows]
 
 
+def assert_clip(path, recording, start, end, channel=None):
+    clip, rate = soundfile.read(path)
+    truth = soundfile.read(recording, start=round(start * RATE), stop=round(end * RATE), always_2d=True)[0]
+    truth = truth.mean(1) if channel is None else truth[:, channel]
+    assert rate == RATE and soundfile.info(path).subtype == "PCM_16"
+    np.testing.assert_allclose(clip, 0.95 * truth / np.abs(truth).max(), atol=1e-4)
+
+
 def digests(folder):
     files = (path for path in Path(folder).rglob("*") if path.is_file())
     return {str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import socket
 import time
 import zipfile
@@ -94,6 +95,24 @@ def test_everything_downloads_under_the_names_given(client, models, talk):
     assert run(client, "everyone", count=1) is None
     assert [speaker["name"] for speaker in speakers(client)] == ["Speaker 1", "Person 1"]
     assert client.get("state").json()["transcript"] is None and client.get(first).is_error
+
+
+def test_the_zip_is_sent_without_a_copy_and_outlives_its_tracks(client, talk, tmp_path):
+    upload(client, talk, "Zoë's talk.wav")
+    assert finish(client) is None
+    track = next(tmp_path.rglob(f"{speakers(client)[0]['id']}.wav"))
+    os.truncate(track, 64 << 20)  # more than the connection buffers
+    content = track.read_bytes()
+    with client.stream("GET", "results/zip") as download:
+        blocks = download.iter_bytes()
+        first = next(blocks)
+        assert [path for path in tmp_path.rglob("*") if path.stat().st_size > 1 << 20] == [track]
+        for speaker in speakers(client):
+            client.delete(f"speakers/{speaker['id']}")
+        assert not track.exists()
+        archive = zipfile.ZipFile(io.BytesIO(b"".join([first, *blocks])))
+    assert archive.testzip() is None and archive.read(archive.namelist()[0]) == content
+    assert "Zo%C3%AB" in download.headers["content-disposition"]
 
 
 def test_without_the_hub_one_person_can_be_marked_and_mistakes_are_in_the_pages_words(hub, client, tmp_path, talk):

@@ -1,4 +1,8 @@
-"""AMI: a file for each microphone, and the manual annotations, zipped or not, whose words lhotse reads."""
+"""AMI: a file for each microphone, and the manual annotations, zipped or not, whose words lhotse reads.
+
+The default microphone is Array1-01, else the next array file or Mix-Headset. The parts are those of AMI's
+full-corpus-asr partition.
+"""
 
 import logging
 import re
@@ -10,21 +14,24 @@ from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
+from ...annotations.entries import read_xml
 from ...annotations.timeline import Turn
 from ...io.extras import require
-from .recordings import Annotation, Channel, Found, Recording, genders, microphone, walk, with_words
+from .recordings import Annotation, Channel, Listing, SourceRecording, genders, microphone, walk, with_words
 
+AUDIO_FILE = re.compile(r"([A-Z]{2}\d{4}[a-z]?)\.(.+)\.(?:wav|flac)")  # the meeting and the microphone
 MEETINGS = "corpusResources/meetings.xml"
 AGENTS = "ABCDE"
 NO_WORDS = "[nonspeech]"  # a segment that holds only a laugh or a noise
 
 
-def find(source: Path, channel: Channel) -> Found:
-    found = Found("AMI has files such as ES2002a/audio/ES2002a.Array1-01.wav, and ami_public_manual_1.6.2.zip")
+def find(source: Path, channel: Channel) -> Listing:
+    listing = Listing("AMI has files such as ES2002a/audio/ES2002a.Array1-01.wav, and ami_public_manual_1.6.2.zip")
     files: dict[str, dict[str, Path]] = {}
     manuals: list[Path] = []
     for path in walk(source):
-        if match := re.fullmatch(r"([A-Z]{2}\d{4}[a-z]?)\.(.+)\.(?:wav|flac)", path.name):
+        match = AUDIO_FILE.fullmatch(path.name)
+        if match:
             files.setdefault(match[1], {})[match[2]] = path
         elif path.match(MEETINGS):
             manuals.insert(0, path.parent.parent)
@@ -39,14 +46,14 @@ def find(source: Path, channel: Channel) -> Found:
         try:
             sound = microphone(named, sorted(name for name in named if name.startswith(("Array", "Mix"))), channel)
         except ValueError as error:
-            found.failures.append(f"{min(named.values()).with_name(meeting)}: {error}")
+            listing.failures.append(f"{min(named.values()).with_name(meeting)}: {error}")
             continue
         used[sound.stem.partition(".")[2]] += 1
         read = partial(annotate, manuals[0], meeting)
-        found.recordings.append(Recording(meeting, sound, None, read, "en", parts.get(meeting, "")))
+        listing.recordings.append(SourceRecording(meeting, sound, None, read, "en", parts.get(meeting, "")))
     if used:
-        found.notes.append("Microphones: " + ", ".join(f"{name} in {n} meetings" for name, n in used.items()) + ".")
-    return found
+        listing.notes.append("Microphones: " + ", ".join(f"{name} in {n} meetings" for name, n in used.items()) + ".")
+    return listing
 
 
 def annotate(manual: Path, meeting: str) -> Annotation:
@@ -93,10 +100,7 @@ def _speaker(root: Path | zipfile.Path, agent: str) -> list[Turn]:
 def _tree(file: Path | zipfile.Path) -> ElementTree.Element:
     if not file.exists():
         raise ValueError(f"{file}: the file is missing")
-    try:
-        return ElementTree.fromstring(file.read_bytes())
-    except ElementTree.ParseError as error:
-        raise ValueError(f"{file}, line {error.position[0]}: not valid XML") from error
+    return read_xml(file)
 
 
 def _spelled(word: str) -> str:

@@ -6,31 +6,38 @@ from pathlib import Path
 from typing import Any
 
 from ...annotations.entries import at, entry, read_json, seconds
-from .recordings import Annotation, Channel, Found, Recording, genders, microphone, walk
+from .recordings import Annotation, Channel, Listing, SourceRecording, genders, microphone, walk
+
+AUDIO_FILE = re.compile(r"(S\d+)_([UP]\d+(?:\.CH\d+)?)\.(?:wav|flac)")  # the session and the microphone
 
 
-def find(source: Path, channel: Channel) -> Found:
-    found = Found("the corpus has files such as transcriptions/dev/S02.json and audio/dev/S02_U01.CH1.wav")
+def find(source: Path, channel: Channel) -> Listing:
+    listing = Listing("the corpus has files such as transcriptions/dev/S02.json and audio/dev/S02_U01.CH1.wav")
     files: dict[str, dict[str, Path]] = {}
     transcripts = {}
     for path in walk(source):
-        if match := re.fullmatch(r"(S\d+)_([UP]\d+(?:\.CH\d+)?)\.(?:wav|flac)", path.name):
+        match = AUDIO_FILE.fullmatch(path.name)
+        if match:
             files.setdefault(match[1], {})[match[2]] = path
         elif re.fullmatch(r"S\d+\.json", path.name) and "transcriptions" in path.absolute().parts[-3:]:
             transcripts[path.stem] = path
-    if files and (absent := sorted(set(transcripts) - set(files))):  # the transcripts are one download for all parts
-        found.notes.append(f"Sessions that have a transcript but no audio are left out: {', '.join(absent)}.")
+    absent = sorted(set(transcripts) - set(files))
+    if files and absent:  # the transcripts are one download for all parts
+        listing.notes.append(f"Sessions that have a transcript but no audio are left out: {', '.join(absent)}.")
     for session, named in files.items():
         try:
             if session not in transcripts:
                 raise ValueError(f"there is no transcriptions/*/{session}.json")
             sound = microphone(named, sorted(name for name in named if name.startswith("U")), channel)
         except ValueError as error:
-            found.failures.append(f"{min(named.values()).with_name(session)}: {error}")
+            listing.failures.append(f"{min(named.values()).with_name(session)}: {error}")
             continue
-        read = partial(annotate, transcripts[session], sound.stem.split("_")[1].split(".")[0])
-        found.recordings.append(Recording(session, sound, 0, read, "en", transcripts[session].parent.name.lower()))
-    return found
+        device = sound.stem.split("_")[1].split(".")[0]
+        read = partial(annotate, transcripts[session], device)
+        listing.recordings.append(
+            SourceRecording(session, sound, 0, read, "en", transcripts[session].parent.name.lower())
+        )
+    return listing
 
 
 def annotate(path: Path, device: str) -> Annotation:

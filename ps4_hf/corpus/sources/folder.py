@@ -1,4 +1,8 @@
-"""A folder of recordings, each beside an annotation of the same name."""
+"""A folder of recordings, each beside an annotation of the same name.
+
+Of several annotations, the first in the order of `annotations.SUFFIXES` that names speakers is used. If it is
+malformed, the recording fails. Other text and JSON files, such as notes.txt, are ignored.
+"""
 
 import unicodedata
 from contextlib import suppress
@@ -9,28 +13,38 @@ from ... import annotations, audio
 from ...annotations.names import name_key
 from ...annotations.reading import is_annotation
 from ...io.tables import MissingColumn
-from .recordings import Annotation, Channel, Found, Recording, channel_number, genders_in_names, walk, with_words
+from .recordings import (
+    Annotation,
+    Channel,
+    Listing,
+    SourceRecording,
+    channel_number,
+    genders_in_names,
+    walk,
+    with_words,
+)
 
 LOSSLESS = (".wav", ".flac")
 TABLES = (".csv", ".tsv")  # these may be anything, such as a list of the recordings
 SHARED = (".stm", ".rttm")  # these name the recording on every line, so one file may cover many
 
 
-def find(source: Path, channel: Channel) -> Found:
-    found = Found(f"each needs an annotation of the same name that ends in {', '.join(annotations.SUFFIXES)}")
+def find(source: Path, channel: Channel) -> Listing:
+    listing = Listing(f"each needs an annotation of the same name that ends in {', '.join(annotations.SUFFIXES)}")
     folders: dict[Path, list[Path]] = {}
     for path in walk(source):
         folders.setdefault(path.parent, []).append(path)
     for paths in folders.values():
-        _match(source, paths, channel_number(channel), found)
-    return found
+        _match(source, paths, channel_number(channel), listing)
+    return listing
 
 
-def _match(source: Path, paths: list[Path], channel: int | None, found: Found) -> None:
+def _match(source: Path, paths: list[Path], channel: int | None, listing: Listing) -> None:
+    """Pair one folder's recordings with their annotations."""
     sounds: dict[str, Path] = {}
     for path in sorted(paths, key=lambda path: path.suffix.lower() not in LOSSLESS):
         if path.suffix.lower() in audio.SUFFIXES and sounds.setdefault(_folded(path.stem), path) != path:
-            found.notes.append(f"{path.name} is left out, as {sounds[_folded(path.stem)].name} has its name.")
+            listing.notes.append(f"{path.name} is left out, as {sounds[_folded(path.stem)].name} has its name.")
 
     # An annotation goes to the recording with the longest name that its own starts with: a.transcript.vtt to a.m4a.
     # Failing that it goes to those that start with its name: a.rttm to a.Mix-Headset.wav.
@@ -49,16 +63,16 @@ def _match(source: Path, paths: list[Path], channel: int | None, found: Found) -
             spare.append(path)
     for path in spare:
         if not _share(path, sounds, labelled) and not _names_nobody(path):
-            found.failures.append(f"{path}: there is no recording of this name beside it")
+            listing.failures.append(f"{path}: there is no recording of this name beside it")
 
     for stem, path in sounds.items():
         name = "_".join([*path.parent.relative_to(source).parts, path.stem])
         if stem not in labelled:
-            found.recordings.append(Recording(name, path, channel, partial(_no_annotation, path)))
+            listing.recordings.append(SourceRecording(name, path, channel, partial(_no_annotation, path)))
             continue
-        ranked = sorted(labelled[stem], key=lambda file: (_has_words(file), _rank(file), len(file.name)))
-        words = ranked.pop() if len(ranked) > 1 and _has_words(ranked[-1]) else None
-        found.recordings.append(Recording(name, path, channel, partial(_first_usable, ranked, path, words)))
+        ranked = sorted(labelled[stem], key=lambda file: (_has_word_times(file), _rank(file), len(file.name)))
+        words = ranked.pop() if len(ranked) > 1 and _has_word_times(ranked[-1]) else None
+        listing.recordings.append(SourceRecording(name, path, channel, partial(_first_usable, ranked, path, words)))
 
 
 def _folded(name: str) -> str:
@@ -76,7 +90,7 @@ def _rank(path: Path) -> int:
     return annotations.SUFFIXES.index(path.suffix.lower())
 
 
-def _has_words(path: Path) -> bool:
+def _has_word_times(path: Path) -> bool:
     return path.stem.lower().endswith(".words")
 
 

@@ -1,22 +1,32 @@
-"""lhotse manifests: recordings and supervisions, or cuts."""
+"""lhotse manifests: recordings and supervisions, or cuts.
 
+Their audio must be plain files: commands and URLs are refused. The default channel is the first, or the average of all
+if speakers have channels of their own in one file.
+"""
+
+import gzip
 import re
+import zlib
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ...annotations.entries import check_size
 from ...annotations.timeline import Turn
 from ...io.extras import require
-from .recordings import Annotation, Channel, Found, Recording, channel_number, genders, timed, walk
+from ...io.tables import MAX_BYTES
+from .recordings import Annotation, Channel, Listing, SourceRecording, channel_number, genders, timed, walk
 
 MANIFEST = re.compile(r".*(recordings|supervisions|cuts).*\.(jsonl|json|ya?ml)(\.gz)?")
 PART = re.compile(r"(?<![a-z])(train|dev|eval|test|valid)")
 
 
-def find(source: Path, channel: Channel) -> Found:
-    found = Found("lhotse manifests have recordings, supervisions or cuts in their names, as in cuts_train.jsonl.gz")
+def find(source: Path, channel: Channel) -> Listing:
+    listing = Listing(
+        "lhotse manifests have recordings, supervisions or cuts in their names, as in cuts_train.jsonl.gz"
+    )
     paths = [path for path in walk(source) if MANIFEST.fullmatch(path.name)] if source.is_dir() else _pair(source)
     recordings: dict[str, tuple[Any, Path]] = {}
     supervisions: dict[str, dict[str, Any]] = {}
@@ -25,22 +35,24 @@ def find(source: Path, channel: Channel) -> Found:
             if hasattr(item, "recording_id") and hasattr(item, "speaker"):
                 supervisions.setdefault(item.recording_id, {})[item.id] = item
                 continue
-            if (recording := item if hasattr(item, "sources") else getattr(item, "recording", None)) is None:
+            recording = item if hasattr(item, "sources") else getattr(item, "recording", None)
+            if recording is None:
                 raise ValueError(f"{path}: {item.id} is not a recording, a supervision or a cut of one recording")
-            if recordings.setdefault(recording.id, (recording, path))[0].sources != recording.sources:
-                raise ValueError(f"{path}: {recordings[recording.id][1].name} gives {recording.id} other audio")
+            first, first_path = recordings.setdefault(recording.id, (recording, path))
+            if first.sources != recording.sources:
+                raise ValueError(f"{path}: {first_path.name} gives {recording.id} other audio")
             for supervision in getattr(item, "supervisions", ()):
                 supervisions.setdefault(recording.id, {}).setdefault(
                     supervision.id, supervision.with_offset(item.start)
                 )
-    found.failures += [f"{source}: no manifest has the recording {name}" for name in supervisions.keys() - recordings]
-    found.failures.sort()
+    listing.failures += [f"{source}: no manifest has the recording {name}" for name in supervisions.keys() - recordings]
+    listing.failures.sort()
     for name, (recording, path) in recordings.items():
         try:
-            found.recordings.append(_recording(recording, list(supervisions.get(name, {}).values()), path, channel))
+            listing.recordings.append(_recording(recording, list(supervisions.get(name, {}).values()), path, channel))
         except ValueError as error:
-            found.failures.append(f"{path}: {name}: {error}")
-    return found
+            listing.failures.append(f"{path}: {name}: {error}")
+    return listing
 
 
 def _pair(path: Path) -> list[Path]:
@@ -51,14 +63,25 @@ def _pair(path: Path) -> list[Path]:
 
 def _load(path: Path) -> list[Any]:
     lhotse = require("lhotse", "corpus")
-    path.stat()
+    check_size(path, path.stat().st_size)
+    if path.suffix == ".gz":
+        check_size(path, _unpacked_size(path))
     try:
         return list(lhotse.load_manifest(path.absolute()) or ())
     except Exception as error:  # lhotse reports bad files with assertions, and with whatever its parsers raise
         raise ValueError(f"{path}: lhotse can't read it ({error})") from error
 
 
-def _recording(recording: Any, supervisions: list[Any], manifest: Path, channel: Channel) -> Recording:
+def _unpacked_size(path: Path) -> int:
+    """In bytes, counted no further than just past the limit."""
+    try:
+        with gzip.open(path) as file:
+            return file.seek(MAX_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ValueError(f"{path}: the archive is damaged ({error})") from error
+
+
+def _recording(recording: Any, supervisions: list[Any], manifest: Path, channel: Channel) -> SourceRecording:
     if not supervisions:
         raise ValueError("it has no supervisions")
     number = recording.channel_ids[0] if channel is None else channel_number(channel)
@@ -81,8 +104,9 @@ def _recording(recording: Any, supervisions: list[Any], manifest: Path, channel:
     stated = genders({str(supervision.speaker): supervision.gender for supervision in supervisions})
     turns = _rejoined([_turn(supervision) for supervision in supervisions])
     part = PART.search(manifest.name.lower())
-    read, language = partial(Annotation, manifest, turns, stated), supervisions[0].language
-    return Recording(recording.id, sound, None if apart else index, read, language, part[1] if part else "")
+    read = partial(Annotation, manifest, turns, stated)
+    language = supervisions[0].language
+    return SourceRecording(recording.id, sound, None if apart else index, read, language, part[1] if part else "")
 
 
 def _transforms(recording: Any) -> list[Any]:

@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from ...annotations.timeline import Turn
 from ...data.layout import RECORDS
+from ...io.names import safe_name
 from ..text import clean, count_words
 
 Channel: TypeAlias = int | str | None
@@ -25,7 +26,9 @@ class Annotation:
 
 
 @dataclass(frozen=True)
-class Recording:
+class SourceRecording:
+    """A recording in the source of a corpus. Neither its audio nor its annotation has been read yet."""
+
     name: str
     audio: Path
     channel: int | None  # None averages them
@@ -33,11 +36,18 @@ class Recording:
     language: str | None = None
     part: str = ""  # of the source's own division, such as train or dev, in lower case
 
+    @property
+    def file_name(self) -> str:
+        """Its name in the clips' ids and in other file names."""
+        return safe_name(self.name, 80)
+
 
 @dataclass
-class Found:
+class Listing:
+    """What a source holds."""
+
     expected: str  # what the format looks like, for when nothing is found
-    recordings: list[Recording] = field(default_factory=list)
+    recordings: list[SourceRecording] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -46,7 +56,8 @@ def walk(source: Path) -> Iterator[Path]:
     """Every file in order, through links, but for hidden ones and those of corpora built into the source."""
     seen = set()
     for folder, folders, files in os.walk(source, followlinks=True):
-        if RECORDS in folders or (real := os.path.realpath(folder)) in seen:
+        real = os.path.realpath(folder)
+        if RECORDS in folders or real in seen:
             folders.clear()
             continue
         seen.add(real)
@@ -68,7 +79,7 @@ def microphone(files: Mapping[str, Path], distant: Sequence[str], channel: Chann
     if not isinstance(channel, str) and 0 <= (channel or 0) < len(distant):
         return files[distant[channel or 0]]
     wanted = "distant microphone" if channel is None else f"channel {channel}"
-    raise ValueError(f"it has no audio for a {wanted}" + f"; choose among {', '.join(sorted(files))}" * bool(files))
+    raise ValueError(f"it has no audio for a {wanted}; choose among {', '.join(sorted(files))}")
 
 
 def genders(stated: Mapping[str, str | None]) -> dict[str, str]:
@@ -104,6 +115,7 @@ def timed(turn: Turn, words: Sequence[Turn]) -> Turn:
     spoken = " ".join(word.text or "" for word in words)
     if turn.text and count_words(clean(turn.text)) != count_words(clean(spoken)):
         return turn
-    if len(written := (turn.text or "").split()) == len(words):  # aligners drop capitals and punctuation
+    written = (turn.text or "").split()
+    if len(written) == len(words):  # aligners drop capitals and punctuation
         words = [replace(word, text=text) for word, text in zip(words, written, strict=True)]
     return replace(turn, text=turn.text or spoken, words=tuple(words))

@@ -10,22 +10,22 @@ from functools import partial
 from pathlib import Path
 
 from .folder import LOSSLESS, annotate
-from .recordings import Channel, Found, Recording, channel_number, walk
+from .recordings import Channel, Listing, SourceRecording, channel_number, walk
 
 
-def find_aishell4(source: Path, channel: Channel) -> Found:
-    found = Found("AISHELL-4 has files such as train_L/wav/<session>.flac and train_L/TextGrid/<session>.TextGrid")
-    return _pair(source, channel, found, "wav", "TextGrid", lambda stem: stem)
+def find_aishell4(source: Path, channel: Channel) -> Listing:
+    listing = Listing("AISHELL-4 has files such as train_L/wav/<session>.flac and train_L/TextGrid/<session>.TextGrid")
+    return _pair(source, channel, listing, "wav", "TextGrid", lambda stem: stem)
 
 
-def find_alimeeting(source: Path, channel: Channel) -> Found:
-    found = Found("AliMeeting has folders such as Train_Ali_far/audio_dir and Train_Ali_far/textgrid_dir")
-    return _pair(source, channel, found, "audio_dir", "textgrid_dir", partial(re.sub, r"_MS\d+$", ""))
+def find_alimeeting(source: Path, channel: Channel) -> Listing:
+    listing = Listing("AliMeeting has folders such as Train_Ali_far/audio_dir and Train_Ali_far/textgrid_dir")
+    return _pair(source, channel, listing, "audio_dir", "textgrid_dir", partial(re.sub, r"_MS\d+$", ""))
 
 
 def _pair(
-    source: Path, channel: Channel, found: Found, sounds: str, grids: str, session: Callable[[str], str]
-) -> Found:
+    source: Path, channel: Channel, listing: Listing, sounds: str, grids: str, session: Callable[[str], str]
+) -> Listing:
     audio, annotations = {}, {}
     for path in walk(source):
         part = path.absolute().parent.parent
@@ -37,10 +37,10 @@ def _pair(
             annotations[part, session(path.stem)] = path
     for key in sorted(audio | annotations):
         if key not in annotations:
-            found.failures.append(f"{audio[key]}: there is no TextGrid for it in {key[0] / grids}")
+            listing.failures.append(f"{audio[key]}: there is no TextGrid for it in {key[0] / grids}")
         elif key not in audio:
-            found.failures.append(f"{annotations[key]}: there is no audio for it in {key[0] / sounds}")
+            listing.failures.append(f"{annotations[key]}: there is no audio for it in {key[0] / sounds}")
         else:
             read, number = partial(annotate, annotations[key], audio[key]), channel_number(channel) or 0
-            found.recordings.append(Recording(key[1], audio[key], number, read, "zh", key[0].name.lower()))
-    return found
+            listing.recordings.append(SourceRecording(key[1], audio[key], number, read, "zh", key[0].name.lower()))
+    return listing
