@@ -73,6 +73,8 @@ def measure(scratch: Path, scale: int, count: int) -> None:
         with timed(f"{attempt} load"):
             rows = load_dataset(**options)
     print(f"  cache: {sum(path.stat().st_size for path in (scratch / 'cache').rglob('*')) / 1e6:.0f} MB")
+    with timed("first load with num_proc=2"):
+        load_dataset(**options | {"cache_dir": scratch / "other-cache"}, num_proc=2)
     with timed("opening a stream"):
         stream = load_dataset(**options, streaming=True)
     ways = {

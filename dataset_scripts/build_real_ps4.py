@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("--split-long-runs", action="store_true", help="keep runs over 30 s, which the release lacks")
     parser.add_argument("--overwrite", action="store_true", help="replace subsets built from other input")
     arguments = parser.parse_args()
-    sources = {format: source for format in SUBSETS if (source := getattr(arguments, format))}
+    sources = {format: getattr(arguments, format) for format in SUBSETS if getattr(arguments, format)}
     if not sources:
         parser.error("name at least one corpus")
 

@@ -96,7 +96,8 @@ class Routes:
         return JSONResponse({key: getattr(job, key) for key in ("kind", "running", "stage", "seconds", "error")})
 
     async def cancel(self, request: Request) -> Response:
-        if job := self._meeting(request).job:
+        job = self._meeting(request).job
+        if job:
             job.cancel()
         return JSONResponse(None)
 
