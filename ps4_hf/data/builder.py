@@ -145,7 +145,7 @@ def load_dataset(
         revision: A branch, tag or commit on the Hub.
         token: For a private or gated repository. By default, the one from `hf auth login`.
         cache_dir: Where downloads and the rows' cache go, in place of the Hugging Face defaults.
-        num_proc: How many processes check the audio files' headers, which is most of a folder's first load.
+        num_proc: How many processes check the audio files' headers, which is about half of a folder's first load.
             Downloads always run eight at a time.
         max_bad_share: A row whose audio, cell or label is missing or can't be read is left out, and named in a warning
             and in `info.description`. More than this share of a subset's rows in a split is an error.

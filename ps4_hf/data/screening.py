@@ -1,9 +1,9 @@
 """Rows that can't be used. A few are left out and named, as users can't repair someone else's corpus."""
 
+import os
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 from .. import audio
 from . import layout
@@ -39,7 +39,7 @@ def unreadable_audio(store: Store, rows: Rows, num_proc: int = 1) -> dict[str, s
     seconds = {file: stated[file] for file in stated if file in present}
     files = _too_small(store, rows.part, seconds) if isinstance(store, Repository) else list(seconds)
     store.fetch(map(rows.part.path, files))
-    paths = [store.root / rows.part.path(file) for file in files]
+    paths = [os.path.join(store.root, rows.part.path(file)) for file in files]
     if num_proc == 1:
         problems = list(map(_header_problem, paths))
     else:
@@ -48,7 +48,7 @@ def unreadable_audio(store: Store, rows: Rows, num_proc: int = 1) -> dict[str, s
     return {file: problem for file, problem in zip(files, problems, strict=True) if problem}
 
 
-def _header_problem(path: Path) -> str | None:
+def _header_problem(path: str) -> str | None:
     try:
         audio.duration(path)
     except (ValueError, OSError) as error:
