@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from ..model.cues import EncodedSpeaker
-from ..model.layers import BidirectionalLstm
+from ..model.lstm import BidirectionalLstm
 from ..model.network import PS4Network
 from ..model.padding import Lengths, reversed_rows
 from .plain import Backend, InPieces, Mode, Result, Work

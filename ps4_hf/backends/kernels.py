@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..io.extras import require
-from ..model.layers import BidirectionalLstm, State
+from ..model.lstm import BidirectionalLstm, State
 
 ONNX_GATES = [0, 3, 1, 2]  # input, output, forget, cell, in PyTorch's numbering
 LARGEST_WEIGHT = 64  # without VNNI, two products of a weight and an 8-bit input are added in 16 bits, which saturate

@@ -17,7 +17,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..model.layers import ResidualLstm, State
+from ..model.layers import ResidualLstm
+from ..model.lstm import State
 from .threads import side_by_side
 
 TILE_VALUES = 1 << 20  # 128 frames of the released model

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from ..pretrained import MINI
+from ..pretrained import MINI, MINI_ID
 
 DIGITS = 16  # of a SHA-256 in hexadecimal
 WEIGHTS_SUFFIXES = (".safetensors", ".pt")
@@ -32,13 +32,17 @@ def files_digest(paths: Iterable[Path]) -> str:
 
 
 def weights_digest(model: nn.Module) -> str:
-    tensors = (tensor.detach().cpu().contiguous().view(-1) for _, tensor in sorted(model.state_dict().items()))
+    """Of a model's tensors, in the order of their names."""
+    state = model.state_dict()
+    tensors = (state[name].cpu().contiguous().view(-1) for name in sorted(state))
     return bytes_digest(tensor.view(torch.uint8).numpy().data for tensor in tensors)
 
 
 def is_bundled(source: str | os.PathLike[str]) -> bool:
     """Whether a name means the bundled model. A folder of that name wins if it holds weights, not just outputs."""
-    return source == MINI and not any(path.suffix in WEIGHTS_SUFFIXES for path in Path(MINI).glob("*"))
+    if source == MINI:
+        return not any(path.suffix in WEIGHTS_SUFFIXES for path in Path(MINI).glob("*"))
+    return source == MINI_ID
 
 
 def location(source: str | os.PathLike[str]) -> str:

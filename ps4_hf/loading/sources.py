@@ -16,7 +16,7 @@ from transformers.utils import (
 )
 
 from ..io import hub
-from ..io.provenance import files_digest, is_bundled
+from ..io.provenance import is_bundled
 from ..pretrained import MINI, MINI_FOLDER
 from .released import FILE_NAMES, SETTINGS_NAME
 
@@ -36,7 +36,8 @@ def locate(name: str, options: dict[str, Any]) -> Path:
     if os.path.isfile(name):
         return Path(name)
     if os.path.isdir(name):
-        weights = Path(name, subfolder, _required_files(name, os.listdir(Path(name, subfolder)))[-1])
+        folder = Path(name, subfolder)
+        weights = folder / _required_files(name, os.listdir(folder))[-1]
     elif name.endswith(".pt") or not hub.is_repo_id(name):
         raise FileNotFoundError(f"{name}: there is no such model file or folder")
     else:
@@ -47,32 +48,17 @@ def locate(name: str, options: dict[str, Any]) -> Path:
     return weights if weights.suffix == ".pt" else weights.parent
 
 
-def exact_mini() -> str:
-    """The name that adapters record: the bundled weights change between releases."""
-    return f"{MINI}@{files_digest([MINI_FOLDER / SAFE_WEIGHTS_NAME])}"
-
-
-def adapters_base(recorded: str, adapter: str) -> str:
-    """What to load for the base model that an adapter names."""
-    if recorded.partition("@")[0] != MINI:
-        return recorded
-    if recorded == exact_mini():
-        return str(MINI_FOLDER)
-    if is_bundled(MINI):
-        raise ValueError(f"{adapter}: the adapter is for another release's {MINI}; put that in a folder named {MINI}")
-    return MINI
-
-
 def is_adapter(path: Path) -> bool:
     """Whether what `locate` found is an adapter."""
     return path.is_dir() and ADAPTER_SAFE_WEIGHTS_NAME in _model_files(str(path), os.listdir(path))
 
 
 def _model_files(name: str, files: Collection[str]) -> list[str]:
-    """The files that make up the model, with weights last. Empty if there is no model among them."""
+    """The files that make up the model, with weights last, and never its code. Empty if there is no model among them."""
     if CONFIG_NAME in files and SAFE_WEIGHTS_NAME in files:
         return [CONFIG_NAME, SAFE_WEIGHTS_NAME]
-    if CONFIG_NAME in files and (shards := fnmatch.filter(files, "model-*-of-*.safetensors")):
+    shards = fnmatch.filter(files, "model-*-of-*.safetensors")
+    if CONFIG_NAME in files and shards:
         return [CONFIG_NAME, SAFE_WEIGHTS_INDEX_NAME, *shards]
     if ADAPTER_SAFE_WEIGHTS_NAME in files:
         return [ADAPTER_CONFIG_NAME, ADAPTER_SAFE_WEIGHTS_NAME]
@@ -83,7 +69,8 @@ def _model_files(name: str, files: Collection[str]) -> list[str]:
 
 
 def _required_files(name: str, files: Collection[str]) -> list[str]:
-    if not (needed := _model_files(name, files)):
+    needed = _model_files(name, files)
+    if not needed:
         raise OSError(f"{name}: holds neither {CONFIG_NAME} with {SAFE_WEIGHTS_NAME}, nor a .pt file")
     return needed
 

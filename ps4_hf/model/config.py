@@ -1,11 +1,14 @@
 """The one network's settings. The defaults are the released PS4 model."""
 
+import os
 from typing import Any
 
 from huggingface_hub.dataclasses import strict
 from transformers import PreTrainedConfig
 
+from .feature_extractor import PS4FeatureExtractor
 from .features import FLOAT32_EPS
+from .standalone import AUTO_MAP, SavedWithCode
 
 INPUT_CHANNELS = ("real", "imag", "magnitude", "tf_map")
 SPEAKER_FEATURES = ("log_mel", "kaldi")
@@ -14,7 +17,7 @@ RES2_GROUPS = 8
 
 
 @strict
-class PS4Config(PreTrainedConfig):
+class PS4Config(SavedWithCode, PreTrainedConfig):
     """A band-split RNN conditioned on an ECAPA-TDNN's view of the enrollment.
 
     Attributes:
@@ -61,7 +64,8 @@ class PS4Config(PreTrainedConfig):
     freeze_speaker_encoder: bool = True
 
     def __post_init__(self, **kwargs: Any) -> None:
-        self.band_widths, self.mask_sizes = list(self.band_widths), list(self.mask_sizes)
+        self.band_widths = list(self.band_widths)
+        self.mask_sizes = list(self.mask_sizes)
         self.input_channels = list(self.input_channels)
         bins = self.n_fft // 2 + 1
         rules = {
@@ -77,3 +81,17 @@ class PS4Config(PreTrainedConfig):
             if not holds:
                 raise ValueError(f"{name} is {getattr(self, name)!r}, but must {rule}")
         super().__post_init__(**kwargs)
+
+    def to_diff_dict(self) -> dict[str, Any]:
+        """What config.json holds. `auto_map` describes the folder, so it stays out of the model's own settings."""
+        return super().to_diff_dict() | {"auto_map": dict(AUTO_MAP)}
+
+    def save_pretrained(
+        self, save_directory: str | os.PathLike[str], push_to_hub: bool = False, **options: Any
+    ) -> None:
+        """Write config.json and what its `auto_map` names: the code and the feature extractor.
+
+        Every way of saving or pushing a model calls this, in the main process and before the weights are written.
+        """
+        PS4FeatureExtractor().save_pretrained(save_directory)
+        super().save_pretrained(save_directory, push_to_hub, **options)

@@ -3,11 +3,13 @@
 Activations are [batch, channels, frames], and `lengths` counts each row's own frames.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from .config import RES2_GROUPS, PS4Config
-from .padding import fill_padding, own_mean, own_steps, own_variance
+from .padding import fill_padding, own_mean, own_variance
 
 DILATIONS = (2, 3, 4)
 VARIANCE_FLOOR = 1e-7
@@ -25,8 +27,22 @@ class Tdnn(nn.Module):
         x = self.conv(x).relu()
         if lengths is None or not self.training:
             return self.norm(x)
-        own = own_steps(lengths, x.shape[2])  # padding stays out of the batch's statistics
-        return x.mT.masked_scatter(own[..., None], self.norm(x.mT[own])).mT
+        return self._norm_without_padding(x.to(torch.promote_types(x.dtype, torch.float32)), lengths).to(x.dtype)
+
+    def _norm_without_padding(self, x: Tensor, lengths: Tensor) -> Tensor:
+        """A training step of the batch norm on the rows' own frames. Picking those out would break a compiled graph."""
+        norm: Any = self.norm
+        frames = lengths.sum()
+        mean = fill_padding(x, lengths).sum((0, 2)) / frames
+        centred = fill_padding(x - mean[:, None], lengths)
+        variance = centred.square().sum((0, 2)) / frames
+        with torch.no_grad():
+            norm.running_mean.lerp_(mean.to(norm.running_mean), norm.momentum)
+            unbiased = variance * frames / (frames - 1)
+            norm.running_var.lerp_(unbiased.to(norm.running_var), norm.momentum)
+            norm.num_batches_tracked.add_(1)
+        gain = norm.weight * (variance + norm.eps).rsqrt()
+        return centred * gain[:, None] + norm.bias[:, None]
 
 
 class SeRes2Block(nn.Module):
@@ -74,7 +90,8 @@ class Ecapa(nn.Module):
         return self.embedding(self.norm(statistics.to(self.norm.weight.dtype))), x.mT
 
     def _attentive_statistics(self, x: Tensor, lengths: Tensor | None) -> Tensor:
-        summary = torch.cat([own_mean(x, lengths), (own_variance(x, lengths) + VARIANCE_FLOOR).sqrt()], dim=1)
+        spread = (own_variance(x, lengths) + VARIANCE_FLOOR).sqrt()
+        summary = torch.cat([own_mean(x, lengths), spread], dim=1)
         scores = self.attention_in(torch.cat([x, summary.expand(-1, -1, x.shape[2])], dim=1))
         scores = fill_padding(self.attention_out(scores.tanh()), lengths, -torch.inf)
         weights = scores.softmax(2, dtype=torch.promote_types(x.dtype, torch.float32))

@@ -22,10 +22,15 @@ def without_autocast(x: Tensor) -> AbstractContextManager[object]:
     return torch.autocast(x.device.type, enabled=False)
 
 
+def peaks(waveform: Tensor) -> Tensor:
+    """What to divide each row of [..., samples] by to bring it to peak 1: [..., 1]. It is 1 for silence."""
+    largest = waveform.abs().amax(-1, keepdim=True)
+    return torch.where(largest > 0, largest, 1.0)
+
+
 def at_peak(waveform: Tensor) -> Tensor:
     """Scale each row of [..., samples] to peak 1. Silence stays silence."""
-    peaks = waveform.abs().amax(-1, keepdim=True)
-    return waveform / torch.where(peaks > 0, peaks, 1.0)
+    return waveform / peaks(waveform)
 
 
 def stft_frames(lengths: Tensor | None, hop: int) -> Tensor | None:
@@ -62,7 +67,8 @@ def istft(spectrum: Tensor, n_fft: int, hop: int, samples: int, lengths: Tensor 
     window = torch.hann_window(n_fft, device=spectrum.device, dtype=spectrum.real.dtype)
     frames = torch.fft.irfft(spectrum, n_fft)
     windows = window.expand_as(frames[:1])
-    if (counts := stft_frames(lengths, hop)) is not None:
+    counts = stft_frames(lengths, hop)
+    if counts is not None:
         windows = windows * own_steps(counts, frames.shape[1])[..., None]
     own = slice(n_fft // 2, n_fft // 2 + samples)
     summed = overlap_add(frames * windows, hop)[:, own]
@@ -120,7 +126,10 @@ def mel_filters(bins: int, mels: int, linear_in_mel: bool) -> Tensor:
     hertz = torch.linspace(0, SAMPLE_RATE / 2, bins, dtype=torch.float64)
     low, high = math.log1p(LOWEST_MEL_HZ / 700), math.log1p(SAMPLE_RATE / 2 / 700)
     edges = torch.linspace(low, high, mels + 2, dtype=torch.float64)
-    axis, edges = ((hertz / 700).log1p(), edges) if linear_in_mel else (hertz, 700 * edges.expm1())
+    if linear_in_mel:
+        axis = (hertz / 700).log1p()
+    else:
+        axis, edges = hertz, 700 * edges.expm1()
     rising = (axis[:, None] - edges[:-2]) / (edges[1:-1] - edges[:-2])
     falling = (edges[2:] - axis[:, None]) / (edges[2:] - edges[1:-1])
     return torch.minimum(rising, falling).clamp(min=0).float()

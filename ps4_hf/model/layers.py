@@ -1,7 +1,6 @@
 """The separator's layers."""
 
 from itertools import pairwise
-from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -10,9 +9,8 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 from .config import PS4Config
 from .features import FLOAT32_EPS
-from .padding import fill_padding, own_mean, reversed_rows
-
-State: TypeAlias = tuple[Tensor, Tensor]  # an LSTM's hidden and cell states, [1, sequences, size] each
+from .lstm import BidirectionalLstm
+from .padding import fill_padding, own_mean
 
 
 class SequenceNorm(nn.Module):
@@ -35,42 +33,6 @@ class SequenceNorm(nn.Module):
         return torch.addcmul(self.bias, normalized.to(self.weight.dtype), self.weight)
 
 
-class BidirectionalLstm(nn.LSTM):
-    """One layer, whose backward direction starts at each sequence's own end."""
-
-    def __init__(self, features: int, size: int) -> None:
-        super().__init__(features, size, bidirectional=True)
-
-    def forward(self, steps: Tensor, lengths: Tensor | None = None) -> Tensor:  # type: ignore[override]
-        """[steps, sequences, features] and each sequence's length to [steps, sequences, 2 * size]."""
-        if lengths is None:
-            return self._run(steps, [*self.weights(backward=False), *self.weights(backward=True)])[0]
-        ahead, _ = self.one_way(steps, backward=False)
-        behind, _ = self.one_way(reversed_rows(steps, lengths), backward=True)
-        return torch.cat([ahead, reversed_rows(behind, lengths)], dim=2)
-
-    def one_way(self, steps: Tensor, backward: bool, state: State | None = None) -> tuple[Tensor, State]:
-        """One direction's outputs and last state, for steps that are in that direction's order already."""
-        weights = self.weights(backward)
-        if steps.is_cuda:  # cuDNN wants a call's weights in a buffer of their own
-            pieces = torch.cat([weight.flatten() for weight in weights]).split([weight.numel() for weight in weights])
-            weights = [piece.view_as(weight) for piece, weight in zip(pieces, weights, strict=True)]
-        return self._run(steps, weights, state)
-
-    def weights(self, backward: bool) -> list[Tensor]:
-        suffix = "_l0_reverse" if backward else "_l0"
-        return [getattr(self, kind + suffix) for kind in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")]
-
-    def _run(self, steps: Tensor, weights: list[Tensor], state: State | None = None) -> tuple[Tensor, State]:
-        directions = len(weights) // 4
-        if state is None:
-            zeros = steps.new_zeros(directions, steps.shape[1], self.hidden_size)
-            state = zeros, zeros
-        training = torch.is_grad_enabled()  # there is no dropout, and cuDNN has gradients in this mode alone
-        outputs, hidden, cell = torch.lstm(steps, state, weights, True, 1, 0.0, training, directions == 2, False)
-        return outputs, (hidden, cell)
-
-
 class ResidualLstm(GradientCheckpointingLayer):
     def __init__(self, config: PS4Config) -> None:
         super().__init__()
@@ -80,7 +42,8 @@ class ResidualLstm(GradientCheckpointingLayer):
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
         """[batch, sequences, steps, features] and each row's steps to the same. Sequences don't affect each other."""
-        steps = self.norm(x, lengths).to(self.proj.weight.dtype).flatten(0, 1).transpose(0, 1)
+        normalized = self.norm(x, lengths).to(self.proj.weight.dtype)
+        steps = normalized.flatten(0, 1).transpose(0, 1)
         sequence_lengths = None if lengths is None else lengths.repeat_interleave(x.shape[1])
         update = self.proj(self.rnn(steps, sequence_lengths))
         return x + update.transpose(0, 1).reshape(x.shape)

@@ -14,7 +14,7 @@ from ps4_hf.backends import kernels, plain, precision, tiles
 from ps4_hf.backends.choice import choose_backend
 from ps4_hf.backends.threads import side_by_side
 from ps4_hf.io.extras import require
-from ps4_hf.model.layers import BidirectionalLstm
+from ps4_hf.model.lstm import BidirectionalLstm
 
 CPU = torch.device("cpu")
 

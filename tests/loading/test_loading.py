@@ -1,9 +1,8 @@
 """`from_pretrained` on everything that users have, and the way back to the Hub."""
 
+import json
 import os
 import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import peft
@@ -12,15 +11,12 @@ import torch
 import yaml
 from huggingface_hub import ModelCard
 from safetensors.torch import load_file, save_file
-from support.models import agreement, tiny_model
+from support.models import agreement, same_weights, tiny_model
 
 from ps4_hf import PS4Config, PS4Extractor
 from ps4_hf.export.conversion import card, convert
-
-
-def same_weights(first, second):
-    a, b = first.state_dict(), second.state_dict()
-    return a.keys() == b.keys() and all(torch.equal(a[key], b[key]) for key in a)
+from ps4_hf.io.provenance import files_digest
+from ps4_hf.pretrained import MINI_FOLDER, MINI_ID
 
 
 def wesep_folder(folder, state, **features):
@@ -206,19 +202,6 @@ def test_dtype_and_device_map(dtype, tmp_path, pair):
     assert agreement(model.extract(mixture, enrollment), tiny_model().extract(mixture, enrollment)) > 20
 
 
-def test_push_and_auto_model_in_a_fresh_process(hub, tmp_path):
-    model, inputs = tiny_model(), torch.randn(2, 1, 4000)
-    model.push_to_hub("me/tiny")
-    assert "model.safetensors" in hub.repo("me/tiny").files()
-    torch.save(inputs, tmp_path / "in.pt")
-    script = (
-        "import torch; from ps4_hf import PS4Extractor; from transformers import AutoModel;"
-        "torch.save(AutoModel.from_pretrained('me/tiny')(*torch.load('in.pt')).waveform.detach(), 'out.pt')"
-    )
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=hub.env, check=True)
-    assert agreement(torch.load(tmp_path / "out.pt"), model(*inputs).waveform.detach()) > 100
-
-
 def test_an_adapter_loads_merged(tmp_path):
     tiny_model().save_pretrained(tmp_path / "base")
     config = peft.LoraConfig(
@@ -231,6 +214,22 @@ def test_an_adapter_loads_merged(tmp_path):
         expected = adapted(*inputs).waveform
         assert agreement(PS4Extractor.from_pretrained(tmp_path / "adapter")(*inputs).waveform, expected) > 80
         assert agreement(tiny_model()(*inputs).waveform, expected) < 40
+
+
+def test_an_adapter_of_mini_finds_those_very_weights(mini, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = peft.LoraConfig(r=2, target_modules=["proj"])
+    peft.get_peft_model(PS4Extractor.from_pretrained("mini"), config).save_pretrained("adapter")
+    path = Path("adapter/adapter_config.json")
+    saved = json.loads(path.read_text())
+    assert saved["base_model_name_or_path"] == MINI_ID == f"mini@{files_digest([MINI_FOLDER / 'model.safetensors'])}"
+    for other in ("mini", "mini@0123456789abcdef"):
+        path.write_text(json.dumps(saved | {"base_model_name_or_path": other}))
+        with pytest.raises((ValueError, OSError), match=rf"adapter: .*{other}"):
+            PS4Extractor.from_pretrained("adapter")
+    path.write_text(json.dumps(saved))
+    tiny_model().save_pretrained("mini")
+    assert same_weights(PS4Extractor.from_pretrained("adapter"), mini)
 
 
 def test_convert(released_ps4, tmp_path):

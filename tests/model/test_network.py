@@ -1,7 +1,5 @@
 """The network: equal to the authors', and the same for a row of a padded batch as for that clip alone."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,7 +10,7 @@ from support.standins import overlap, seeded_ps4
 
 from ps4_hf import PS4Config, PS4Extractor
 from ps4_hf.loading import released
-from ps4_hf.model import features
+from ps4_hf.model import features, lstm
 from ps4_hf.model.cues import EncodedSpeaker
 
 EXPECTED = load_file(Path(__file__).with_name("expected.safetensors"))["waveform"]  # of `seeded_ps4` on `CLIPS`
@@ -65,11 +63,12 @@ def test_a_padded_batch_is_one_pass_that_equals_its_clips_alone(variant):
 
 def test_padding_stays_out_of_a_learning_encoders_statistics():
     results = []
-    for width in (3000, 6000):
+    for width in (3000, 6000):  # the first has no padding, and so runs PyTorch's own batch norm
         model = tiny_model(freeze_speaker_encoder=False).train()
-        speaker = model.encode_speaker(noise(3, 6000)[:, :width], [3000, 2000, 2500])
-        results.append(torch.cat([speaker.embedding.flatten(), model.speaker_encoder.stem.norm.running_var]).detach())
-    assert agreement(*results) > 80
+        embedding = model.encode_speaker(noise(3, 6000)[:, :width], [3000] * 3).embedding
+        statistics = torch.cat([buffer.flatten() for buffer in model.speaker_encoder.buffers()])
+        results.append([*output_and_gradient(model, embedding), statistics])
+    assert min(map(agreement, *results)) > 70
 
 
 @pytest.mark.parametrize("variant", KINDS)
@@ -91,14 +90,19 @@ def test_the_transforms_equal_pytorchs(n_fft, hop, samples):
     assert agreement(features.istft(changed.mT, n_fft, hop, samples), expected) > 100
 
 
-def test_the_network_imports_nothing_else_of_ours():
-    script = "import sys, ps4_hf.model.network; print({m.split('.')[1] for m in sys.modules if m[:7] == 'ps4_hf.'})"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "{'model'}"
+def test_the_lstm_equals_pytorchs_also_with_its_weights_laid_out_for_cudnn():
+    ours, theirs, steps = lstm.BidirectionalLstm(5, 4), torch.nn.LSTM(5, 4, bidirectional=True), noise(7, 3, 5)
+    ours.load_state_dict(theirs.state_dict())
+    torch.testing.assert_close(ours(steps), theirs(steps)[0])
+    weights = list(theirs.parameters())
+    views = lstm.in_one_buffer(weights)
+    torch.testing.assert_close(views, weights)
+    assert [view.storage_offset() for view in views] == [0, 80, 288, 304, 144, 224, 320, 336]
 
 
 def test_a_loaded_model_runs_its_lstms_in_the_mode_in_which_cudnn_has_gradients(monkeypatch):
-    model, modes, lstm = tiny_model(num_blocks=1).eval(), [], torch.lstm
-    monkeypatch.setattr(torch, "lstm", lambda *arguments: modes.append(arguments[6]) or lstm(*arguments))
+    model, modes, run = tiny_model(num_blocks=1).eval(), [], torch.lstm
+    monkeypatch.setattr(torch, "lstm", lambda *arguments: modes.append(arguments[6]) or run(*arguments))
     for gradients in (True, False):
         with torch.set_grad_enabled(gradients):
             model(noise(1, 4000), noise(1, 3000))

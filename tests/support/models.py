@@ -74,6 +74,11 @@ def agreement(estimate, reference):
     return 10 * np.log10(np.sum(reference**2) / (np.sum((estimate - reference) ** 2) + 1e-300))
 
 
+def same_weights(first, second):
+    a, b = first.state_dict(), second.state_dict()
+    return a.keys() == b.keys() and all(torch.equal(a[key].cpu(), b[key].cpu()) for key in a)
+
+
 def noise(*shape, seed=0):
     return torch.randn(*shape, generator=torch.Generator().manual_seed(seed)) / 4
 
