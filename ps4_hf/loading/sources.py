@@ -54,7 +54,7 @@ def is_adapter(path: Path) -> bool:
 
 
 def _model_files(name: str, files: Collection[str]) -> list[str]:
-    """The files that make up the model, with weights last, and never its code. Empty if there is no model among them."""
+    """The files to read, with the weights last, and never any code. Empty if there is no model among them."""
     if CONFIG_NAME in files and SAFE_WEIGHTS_NAME in files:
         return [CONFIG_NAME, SAFE_WEIGHTS_NAME]
     shards = fnmatch.filter(files, "model-*-of-*.safetensors")

@@ -27,8 +27,10 @@ class PS4FeatureExtractor(SavedWithCode, SequenceFeatureExtractor):
 
     model_input_names = ["mixture", "enrollment", "mixture_lengths", "enrollment_lengths"]  # noqa: RUF012
 
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(**{"feature_size": 1, "sampling_rate": SAMPLE_RATE, "padding_value": 0.0} | settings)
+    def __init__(
+        self, feature_size: int = 1, sampling_rate: int = SAMPLE_RATE, padding_value: float = 0.0, **settings: Any
+    ) -> None:
+        super().__init__(feature_size, sampling_rate, padding_value, **settings)
         _check_rate(self.sampling_rate, "the feature extractor")
         self.auto_map = {"AutoFeatureExtractor": AUTO_MAP["AutoFeatureExtractor"]}
 

@@ -51,7 +51,8 @@ class PS4Network(SavedWithCode, PreTrainedModel):
         wants_report = options.get("output_loading_info")
         # Mismatches are let through here, to be refused below in one line with the other faults.
         options |= {"output_loading_info": True, "ignore_mismatched_sizes": True}
-        model, report = super().from_pretrained(*args, **options)
+        loaded: Any = super().from_pretrained(*args, **options)
+        model, report = loaded
         for fault in ("missing", "unexpected", "mismatched"):
             keys = sorted(key if isinstance(key, str) else key[0] for key in report[f"{fault}_keys"])
             if keys:

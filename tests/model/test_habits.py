@@ -184,4 +184,4 @@ def test_the_compiled_graph_does_not_grow_with_the_audio():
         x, lengths = noise(2, 3, frames, 8), torch.tensor([frames, 3])
         _, gradient = output_and_gradient(layer, compiled(x, lengths))
         assert agreement(gradient, output_and_gradient(layer, layer(x, lengths))[1]) > 80
-    assert len(sizes) == 2 and sizes[0] == sizes[1]
+    assert len(sizes) == 4 and sizes[:2] == sizes[2:]  # a forward and a backward graph for each length

@@ -90,7 +90,7 @@ def test_a_folders_code_is_never_run_or_asked_about(hub, tmp_path, monkeypatch):
 
 
 def test_saving_leaves_the_settings_as_they_were(tmp_path):
-    """Evaluation finds its finished work by them. The bundled folder carries no code, like those of earlier releases."""
+    """Evaluation finds its finished work by them. The bundled folder has no code, like those of earlier releases."""
     model = PS4Extractor.from_pretrained("mini")
     before = model.config.to_dict()
     model.save_pretrained(tmp_path)
