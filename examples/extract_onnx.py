@@ -7,6 +7,7 @@ The audio is 16-bit WAV at 16 kHz, such as `ffmpeg -i meeting.m4a -ar 16000 -ac 
 """
 
 import argparse
+import math
 import os
 import wave
 from pathlib import Path
@@ -24,7 +25,8 @@ def read(path: Path) -> np.ndarray:
     try:
         with wave.open(str(path)) as file:
             rate, width, channels = file.getframerate(), file.getsampwidth(), file.getnchannels()
-            data, stated = file.readframes(file.getnframes()), file.getnframes() * width * channels
+            data = file.readframes(file.getnframes())
+            stated = file.getnframes() * width * channels
     except (wave.Error, EOFError) as error:
         raise ValueError(f"{path}: not a plain 16-bit WAV file") from error
     if (rate, width) != (RATE, 2):
@@ -52,7 +54,7 @@ def extract(session: onnxruntime.InferenceSession, recording: np.ndarray, enroll
     gain = np.linalg.norm(probe) / np.linalg.norm(separate(probe))
 
     voice, fade = np.zeros_like(recording), np.linspace(0, 1, OVERLAP, dtype=np.float32)
-    count = max(1, -(-(len(recording) - OVERLAP) // (WINDOW - OVERLAP)))
+    count = max(1, math.ceil((len(recording) - OVERLAP) / (WINDOW - OVERLAP)))
     edges = np.linspace(0, len(recording) - OVERLAP, count + 1).round().astype(int)  # windows of equal length
     for start, end in zip(edges[:-1], edges[1:] + OVERLAP, strict=True):
         part = gain * separate(recording[start:end])

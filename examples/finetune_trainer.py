@@ -36,7 +36,7 @@ def main() -> None:
 
     trainer = Trainer(
         model=PS4Extractor.from_pretrained(arguments.model),
-        args=TrainingArguments(str(arguments.output), per_device_train_batch_size=4, learning_rate=3e-4),
+        args=TrainingArguments(str(arguments.output), per_device_train_batch_size=4, learning_rate=1e-4),
         train_dataset=rows_between(0, 1) + rows_between(1, 2.5) + rows_between(2.5, 4),
         eval_dataset=rows_between(4, 5.5),
         processing_class=PS4FeatureExtractor(),  # it scales and pads each batch

@@ -34,7 +34,7 @@ class CpuBackend(Backend):
         values = self.batch_samples() // config.hop_length * len(config.band_widths) * config.lstm_size
         items = iter(items)
         first = list(islice(items, 2))
-        if values > tiles.TILE_VALUES or len(first) < 2:
+        if values > tiles.TILE_VALUES or len(first) < 2:  # the threads go to the tiles of one batch at a time
             return map(function, chain(first, items))
         return side_by_side(function, chain(first, items), ahead=min(torch.get_num_threads(), MOST_AHEAD))
 
@@ -61,7 +61,8 @@ class TiledBlock(nn.Module):
         across_bands = tiles.AcrossBands(band, frames, bands, values)
         for tiled, layer in ((along_time, self.block.time), (across_bands, self.block.band)):
             if self.learns:
-                x = _Recomputed.apply(tiled, x, *(weight for weight in layer.parameters() if weight.requires_grad))
+                weights = [weight for weight in layer.parameters() if weight.requires_grad]
+                x = _Recomputed.apply(tiled, x, *weights)
             else:
                 tiled.update(x)
         return x
@@ -74,7 +75,8 @@ class TiledBlock(nn.Module):
         """The weights are rounded once for all tiles. The norm and the residual stream keep float32."""
         if self.dtype == torch.int8:
             return replacing(layer, rnn=Int8Lstm(layer.rnn))
-        rounded = replacing(rebuilt(layer, self.dtype), norm=rebuilt(layer.norm, torch.float32))
+        norm = rebuilt(layer.norm, torch.float32)
+        rounded = replacing(rebuilt(layer, self.dtype), norm=norm)
         if self.learns or not has_onednn():
             return rounded
         return replacing(rounded, rnn=PackedLstm(rounded.rnn))

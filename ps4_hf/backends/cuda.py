@@ -48,7 +48,8 @@ class CudaBackend(Backend):
         gates = 4 * config.lstm_size
         # For each band and frame: both directions' gates, their outputs three times over, and the features six times.
         step_bytes = (2 * gates + 6 * config.lstm_size) * self.dtype.itemsize + 6 * 4 * config.hidden_size
-        steps = min(int(MEMORY_SHARE * free_bytes(self.model.device)) // step_bytes, MOST_GATES // gates)
+        usable_bytes = int(MEMORY_SHARE * free_bytes(self.model.device))
+        steps = min(usable_bytes // step_bytes, MOST_GATES // gates)
         return steps // len(config.band_widths) * config.hop_length
 
     def map(self, function: Callable[[Work], Result], items: Iterable[Work]) -> Iterator[Result]:

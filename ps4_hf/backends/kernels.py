@@ -69,7 +69,7 @@ class Int8Lstm(PreparedLstm):
     """ONNX Runtime's int8 kernel, with a scale for each row of the weights and one for each input as it comes."""
 
     def prepare(self, weights: list[Tensor]) -> Any:
-        return _session(weights)
+        return _int8_session(weights)
 
     def run(self, direction: Any, steps: Tensor, hidden: Tensor, cell: Tensor) -> Sequence[Tensor]:
         inputs = {"steps": steps.numpy(), "h0": hidden.numpy(), "c0": cell.numpy()}
@@ -77,7 +77,7 @@ class Int8Lstm(PreparedLstm):
         return outputs[:, 0], hidden, cell
 
 
-def _session(weights: list[Tensor]) -> Any:
+def _int8_session(weights: list[Tensor]) -> Any:
     import onnx
 
     runtime = require("onnxruntime", "onnx")
@@ -89,9 +89,11 @@ def _session(weights: list[Tensor]) -> Any:
     for name, matrix in zip("WR", matrices, strict=True):
         scale = matrix.abs().amax(1).clamp(min=1e-20) / LARGEST_WEIGHT
         constants[name] = (matrix.T / scale).round().to(torch.int8)
-        constants |= {f"{name}_scale": scale, f"{name}_zero": torch.zeros_like(scale, dtype=torch.int8)}
+        constants[f"{name}_scale"] = scale
+        constants[f"{name}_zero"] = torch.zeros_like(scale, dtype=torch.int8)
     model = onnx.parser.parse_model(GRAPH.format(size=size))
     model.graph.initializer.extend(onnx.numpy_helper.from_array(x[None].numpy(), name) for name, x in constants.items())
     options = runtime.SessionOptions()
-    options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
+    options.intra_op_num_threads = 1
+    options.enable_cpu_mem_arena = False
     return runtime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])

@@ -1,5 +1,6 @@
 """The way of running the network that works on any device and with any adapter. The others build on it."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, TypeAlias, TypeVar
 
@@ -45,8 +46,8 @@ class Backend:
         """What runs in the place of one of the separator's blocks."""
         if self.mode != "recompute":
             return block
-        most = CPU_PIECE_VALUES // self.model.config.lstm_size if self.model.device.type == "cpu" else None
-        layers = {name: InPieces(layer, most, recompute=True) for name, layer in block.named_children()}
+        most_steps = CPU_PIECE_VALUES // self.model.config.lstm_size if self.model.device.type == "cpu" else None
+        layers = {name: InPieces(layer, most_steps, recompute=True) for name, layer in block.named_children()}
         return replacing(block, **layers)
 
     def batch_samples(self) -> int:
@@ -54,19 +55,20 @@ class Backend:
         return WINDOW
 
     def map(self, function: Callable[[Work], Result], items: Iterable[Work]) -> Iterator[Result]:
-        """`map` for a function that runs a batch and then finishes its results, overlapped where that pays."""
+        """`map` for a function that runs a batch and then finishes its results, overlapped where that is faster."""
         return map(function, items)
 
 
 class InPieces(nn.Module):
-    """A `ResidualLstm` on some of its sequences at a time: those of `most` steps in all, or else all of them."""
+    """A `ResidualLstm` on some of its sequences at a time: those of `most_steps` in all, or else all of them."""
 
-    def __init__(self, layer: nn.Module, most: int | None, recompute: bool) -> None:
+    def __init__(self, layer: nn.Module, most_steps: int | None, recompute: bool) -> None:
         super().__init__()
-        self.layer, self.most, self.recompute = layer, most, recompute
+        self.layer, self.most_steps, self.recompute = layer, most_steps, recompute
 
     def forward(self, x: Tensor, lengths: Tensor | None = None) -> Tensor:
-        count = -(-x.shape[:3].numel() // self.most) if self.most else 1
+        steps = x.shape[:3].numel()
+        count = math.ceil(steps / self.most_steps) if self.most_steps else 1
         outputs = [self._run(piece, lengths) for piece in x.chunk(count, dim=1)]
         return outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=1)
 

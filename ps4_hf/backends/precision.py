@@ -43,14 +43,22 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 def resolve_precision(precision: str, device: torch.device) -> torch.dtype:
     """The dtype for inference that `precision` names. "auto" is the fastest float that the device has in hardware."""
-    # On a GPU float16 is as fast as bfloat16 and three bits finer, and the norms keep the values in its range.
-    supported = {"float16": device.type == "cuda", "bfloat16": has_fast_bfloat16(device), "float32": True}
-    usable = [name for name, is_supported in (supported | {"int8": device.type == "cpu"}).items() if is_supported]
+    supported = {  # the best first
+        "float16": device.type == "cuda",  # as fast as bfloat16 and three bits finer; the norms keep values in range
+        "bfloat16": has_fast_bfloat16(device),
+        "float32": True,
+        "int8": device.type == "cpu",
+    }
+    usable = [name for name in supported if supported[name]]
     if precision == "auto":
         return PRECISIONS[usable[0]]
     if precision not in usable:
-        lack = "this CPU has no hardware for it" if device.type == "cpu" else f"it isn't supported on {device}"
-        cause = lack if precision in PRECISIONS else "it is unknown"
+        if precision not in PRECISIONS:
+            cause = "it is unknown"
+        elif device.type == "cpu":
+            cause = "this CPU has no hardware for it"
+        else:
+            cause = f"it isn't supported on {device}"
         raise ValueError(f"precision {precision!r} can't be used: {cause}; choose from auto, {', '.join(usable)}")
     if precision == "int8":
         require("onnxruntime", "onnx")  # so that a missing one shows before any work is done

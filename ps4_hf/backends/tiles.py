@@ -8,6 +8,7 @@ Features are [batch, bands, frames, features], with the longest row first. `fram
 `values` is the most LSTM states per direction in a tile.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
@@ -164,8 +165,10 @@ class Sweep:
 def _spans(start: int, stop: int, most: int, multiple: int) -> list[slice]:
     """Even parts of a range, none longer than `most`. If the range allows it, their number is a `multiple`."""
     length = stop - start
-    count = min(length, multiple * -(-length // (max(1, most) * multiple)))
-    return [slice(start + length * part // count, start + length * (part + 1) // count) for part in range(count)]
+    fewest = math.ceil(length / max(1, most))
+    count = min(length, multiple * math.ceil(fewest / multiple))
+    edges = [start + length * part // count for part in range(count + 1)]
+    return [slice(*pair) for pair in pairwise(edges)]
 
 
 def _in_halves(sweeps: list[Iterator[None]]) -> None:

@@ -21,12 +21,15 @@ PATIENCE = timedelta(days=1)  # one process may download a corpus while the othe
 
 class Workers:
     def __init__(self, device: str = "auto", progress: bool = False) -> None:
-        self.device, self.state, self.rank, self.count = resolve_device(device), None, 0, 1
+        self.device = resolve_device(device)
+        self.state: PartialState | None = None
+        self.rank, self.count = 0, 1
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
             # Unless told that they are on CPUs, the processes would each do everything, unaware of the others.
             self.state = PartialState(cpu=self.device.type == "cpu", timeout=PATIENCE)
             atexit.register(self.state.destroy_process_group)
-            self.device, self.rank, self.count = self.state.device, self.state.process_index, self.state.num_processes
+            self.device = self.state.device
+            self.rank, self.count = self.state.process_index, self.state.num_processes
         self.is_main = self.rank == 0
         self.console = Console(stderr=True, quiet=not (progress and self.is_main))
 

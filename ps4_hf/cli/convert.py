@@ -12,10 +12,10 @@ from .startup import importing
 
 def convert(
     output: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="A new or empty folder.")],
-    source: Annotated[str, Argument(help="A Hub id, a folder, a .pt file or an adapter.")] = DEFAULT_MODEL,
+    source: Annotated[str, Argument(help="A Hub id, a folder, a .pt file, an adapter, or mini.")] = DEFAULT_MODEL,
     revision: Annotated[str, Option(help="The branch, tag or commit on the Hub.")] = "main",
 ) -> None:
-    """Turn a released checkpoint into a Hub folder with a model card."""
+    """Write a model as a Hub folder with a card. transformers opens it without this package."""
     check_parent(output.resolve())
 
     with importing():
@@ -27,4 +27,4 @@ def convert(
         conversion.convert(source, output, revision)
     except SafetensorError as error:  # its way of saying that the disk is full
         raise OSError(f"{output}: {error}") from error
-    print(f"{output}: {', '.join(sorted(path.name for path in output.resolve().iterdir()))}")
+    print(f"{output}: the model, its code and its card")

@@ -4,7 +4,7 @@ import copy
 import io
 import os
 import warnings
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,14 +12,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .. import audio
+from ..extraction.extractor import PS4Extractor
 from ..io.extras import require
 from ..io.files import atomic
 from ..model.features import at_peak
 from ..pretrained import VOICES_FOLDER
 from .onnx_ops import Exportable
-
-if TYPE_CHECKING:
-    from ..extraction.extractor import PS4Extractor
 
 OPSET = 17
 AGREEMENT_DB = 60.0  # the least that an export must reach against PyTorch
@@ -33,19 +31,19 @@ AXES = {
 class Graph(nn.Module):
     """`PS4Extractor.separate` on tensors."""
 
-    def __init__(self, model: "PS4Extractor") -> None:
+    def __init__(self, model: PS4Extractor) -> None:
         super().__init__()
         self.model = model
 
     def forward(self, mixture: Tensor, enrollment: Tensor) -> Tensor:
         samples = mixture.shape[1]
-        missing = torch.as_tensor(self.model.config.n_fft - samples).clamp(min=0)  # a tensor, so that it is traced
+        missing: Any = torch.as_tensor(self.model.config.n_fft - samples).clamp(min=0)  # as a tensor, it is traced
         with Exportable():
-            output = self.model(F.pad(at_peak(mixture), (0, missing)), at_peak(enrollment))  # type: ignore[arg-type]
+            output = self.model(F.pad(at_peak(mixture), (0, missing)), at_peak(enrollment))
         return output.waveform[:, :samples]
 
 
-def export_onnx(model: "PS4Extractor", path: str | os.PathLike[str]) -> float:
+def export_onnx(model: PS4Extractor, path: str | os.PathLike[str]) -> float:
     """Write a float32 graph that computes `model.separate`, and return its agreement with PyTorch in dB.
 
     The graph maps `mixture` and `enrollment`, each [batch, samples] at 16 kHz and any level, to `voice`.
@@ -55,11 +53,9 @@ def export_onnx(model: "PS4Extractor", path: str | os.PathLike[str]) -> float:
     """
     runtime = require("onnxruntime", "onnx")
     model = copy.deepcopy(model).cpu().float().eval()
-    john, other, enrollment = (
-        audio.read(VOICES_FOLDER / f"{name}.flac", start=1.0, end=end)
-        for name, end in [("john/speech", 2.0), ("ljspeech/speech", 2.0), ("john/enrollment", 2.5)]
-    )
-    mixture = john + other
+    john = audio.read(VOICES_FOLDER / "john/speech.flac", start=1.0, end=2.0)
+    mixture = john + audio.read(VOICES_FOLDER / "ljspeech/speech.flac", start=1.0, end=2.0)
+    enrollment = audio.read(VOICES_FOLDER / "john/enrollment.flac", start=1.0, end=2.5)
     expected = model.separate(mixture, enrollment, "float32")
     # The trace has other lengths than the check, so that a size that was frozen into the graph shows.
     graph = _traced(model, mixture[: 3 * model.config.n_fft], enrollment[: 5 * model.config.n_fft])
@@ -77,14 +73,14 @@ def export_onnx(model: "PS4Extractor", path: str | os.PathLike[str]) -> float:
     return agreement
 
 
-def _traced(model: "PS4Extractor", *clips: audio.Samples) -> bytes:
-    file = io.BytesIO()
+def _traced(model: PS4Extractor, *clips: audio.Samples) -> bytes:
+    file: Any = io.BytesIO()  # the TorchScript exporter takes one, though the signature names only paths
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # they say that sizes may have been frozen, which the caller checks
         torch.onnx.export(
             Graph(model).eval(),
             tuple(torch.from_numpy(clip)[None] for clip in clips),
-            file,  # type: ignore[arg-type]
+            file,
             input_names=["mixture", "enrollment"],
             output_names=["voice"],
             dynamic_axes=AXES,

@@ -6,6 +6,7 @@ Each stand-in covers only the way in which the network calls it, and the export 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from inspect import getattr_static
 from typing import Any
 
 import numpy as np
@@ -101,7 +102,7 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     torch.stft: _stft,
     torch.fft.irfft: _irfft,
     torch.hamming_window: _precomputed(torch.hamming_window),
-    Tensor.mT.__get__: _transposed,  # type: ignore[attr-defined]
+    getattr_static(Tensor, "mT").__get__: _transposed,
     Tensor.unfold: _unfold,
     F.layer_norm: _sequence_norm,
     F.multi_head_attention_forward: _attention,

@@ -77,10 +77,12 @@ SUPPORTED_SETTINGS = {
 
 def read_tensors(path: Path) -> Any:
     """The content of a `torch.save` file, provided that it is only tensors and numbers: no code is ever run."""
-    numbers = [np.dtype, *(type(np.dtype(kind)) for kind in "fdil")]  # trainers leave NumPy scalars, such as a loss
+    # Trainers leave NumPy scalars, such as a loss. NumPy 1 kept the function that rebuilds them in another module.
     scalar = np.float64(0).__reduce__()[0]
+    dtypes = [type(np.dtype(kind)) for kind in "fdil"]
+    allowed: list[Any] = [np.dtype, *dtypes, scalar, (scalar, "numpy.core.multiarray.scalar")]
     try:
-        with torch.serialization.safe_globals([*numbers, scalar, (scalar, "numpy.core.multiarray.scalar")]):  # type: ignore[list-item]
+        with torch.serialization.safe_globals(allowed):
             return torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError, zipfile.BadZipFile) as error:
         cause = "it holds Python objects, which are never loaded" if "GLOBAL" in str(error) else "it is damaged"
@@ -99,25 +101,28 @@ def read_released(path: Path) -> tuple[PS4Config, dict[str, Tensor]]:
         if name in state and not torch.equal(state[name], tensor):
             raise ValueError(f"{path}: {key} differs from its other copy; two speaker encoders are not supported")
         state[name] = tensor
-    if "separator.blocks.0.time.rnn.weight_ih_l0" in state and (
-        "separator.blocks.0.time.rnn.weight_ih_l0_reverse" not in state
-    ):
+    first_lstm = "separator.blocks.0.time.rnn.weight_ih_l0"
+    if first_lstm in state and f"{first_lstm}_reverse" not in state:
         raise ValueError(f"{path}: this is a causal variant, which is not supported; use the non-causal model")
     settings = _read_settings(path.with_name(SETTINGS_NAME))
-    config = _baseline_config(state, settings, path) if baseline else PS4Config()
-    if not baseline:
+    if baseline:
+        config = _baseline_config(state, settings, path)
+    else:
+        config = PS4Config()
         _drop_front_end(state, config, path)
     # Averaging checkpoints turns the batch counters into floats.
     return config, {key: value.long() if key.endswith("_tracked") else value for key, value in state.items()}
 
 
 def _unwrap(content: Any, path: Path) -> Mapping[str, Tensor]:
+    """The weights from PS4's container or from WeSep's, or a bare state dict."""
     match content:
-        case {"model": state} | {"models": [state, *_]} | state if isinstance(state, Mapping) and all(
-            isinstance(key, str) and isinstance(value, Tensor) for key, value in state.items()
-        ):
-            return state
-    raise ValueError(f"{path}: no weights were found under 'model' or 'models'")
+        case {"model": state} | {"models": [state, *_]}:
+            content = state
+    is_named = isinstance(content, Mapping) and all(isinstance(key, str) for key in content)
+    if not is_named or not all(isinstance(value, Tensor) for value in content.values()):
+        raise ValueError(f"{path}: no weights were found under 'model' or 'models'")
+    return content
 
 
 def _rename(key: str, first_block: int) -> str:
@@ -142,7 +147,8 @@ def _read_settings(path: Path) -> dict[str, str]:
 
     settings = flatten(content, "")
     for name, supported in SUPPORTED_SETTINGS.items():
-        unused = settings.get(name.rpartition(".")[0] + ".enabled") == "false"
+        section = name.rpartition(".")[0]
+        unused = settings.get(f"{section}.enabled") == "false"
         if settings.get(name, supported) != supported and not unused:
             raise ValueError(f"{path}: {name} is {settings[name]}, which is not supported; it must be {supported}")
     return settings
@@ -154,7 +160,8 @@ def _baseline_config(state: Mapping[str, Tensor], settings: Mapping[str, str], p
         config.input_channels = ["real", "imag", "tf_map"]
     if "separator.fusions.0.attention.in_proj_weight" in state:
         config.speaker_cue = "context"
-        if heads := settings.get("speaker.features.context.num_heads"):
+        heads = settings.get("speaker.features.context.num_heads")
+        if heads:
             config.context_heads = int(heads)
         else:
             logger.warning("%s: no %s gives num_heads, so the recipe's 2 are assumed", path, SETTINGS_NAME)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from .config import RES2_GROUPS, PS4Config
 from .padding import fill_padding, own_mean, own_variance
@@ -87,7 +88,14 @@ class Ecapa(nn.Module):
             layers.append(x)
         joined = self.join(torch.cat(layers, dim=1)).relu()
         statistics = self._attentive_statistics(joined, lengths)
-        return self.embedding(self.norm(statistics.to(self.norm.weight.dtype))), x.mT
+        return self.embedding(self._normalized(statistics.to(self.norm.weight.dtype))), x.mT
+
+    def _normalized(self, statistics: Tensor) -> Tensor:
+        """A batch of one, such as an epoch's last, has no variance, and so trains with the running statistics."""
+        norm = self.norm
+        if self.training and len(statistics) == 1:
+            return F.batch_norm(statistics, norm.running_mean, norm.running_var, norm.weight, norm.bias, eps=norm.eps)
+        return norm(statistics)
 
     def _attentive_statistics(self, x: Tensor, lengths: Tensor | None) -> Tensor:
         spread = (own_variance(x, lengths) + VARIANCE_FLOOR).sqrt()

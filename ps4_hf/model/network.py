@@ -59,7 +59,8 @@ class PS4Network(SavedWithCode, PreTrainedModel):
                 raise ValueError(
                     f"the checkpoint doesn't fit the network: {len(keys)} {fault} weights, first {keys[0]}"
                 )
-        model.reset_trainable()  # loading lets every weight learn
+        if not hasattr(model, "peft_config"):  # with an adapter, peft decides what learns
+            model.reset_trainable()  # loading has unfrozen the encoder
         return (model, report) if wants_report else model
 
     def _init_weights(self, module: nn.Module) -> None:

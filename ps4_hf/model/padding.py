@@ -39,7 +39,8 @@ def lengths_if_padded(waveform: Tensor, lengths: Lengths, name: str = "waveform"
 def pad_rows(clips: Sequence[Tensor], device: torch.device, multiple: int = 1) -> tuple[Tensor, list[int]]:
     """Clips as [batch, samples] on a device, with a width that is a `multiple`, and their lengths."""
     lengths = [len(clip) for clip in clips]
-    padded = F.pad(pad_sequence(list(clips), batch_first=True), (0, -max(lengths) % multiple))
+    padded = pad_sequence(list(clips), batch_first=True)
+    padded = F.pad(padded, (0, -max(lengths) % multiple))
     return padded.to(device, non_blocking=True), lengths
 
 

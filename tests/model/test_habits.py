@@ -143,12 +143,15 @@ def test_the_trainer_example_learns_and_its_checkpoints_open(tmp_path, monkeypat
 
 
 def test_the_trainer_resumes_and_predicts_with_a_dataset(tmp_path, own_accelerator):
+    """The encoder learns too, and each epoch ends with a batch of one."""
     rows = datasets.Dataset.from_list([one | {"note": "unused"} for one in ROWS])
     sizes = {"per_device_train_batch_size": 2, "per_device_eval_batch_size": 2, "max_steps": 4, "save_steps": 2}
 
     def trained(checkpoint=None):
         arguments = TrainingArguments(str(tmp_path), **sizes, gradient_checkpointing=True, use_cpu=True)
-        trainer = Trainer(tiny_model(), arguments, data_collator=FEATURES, train_dataset=rows)
+        trainer = Trainer(
+            tiny_model(freeze_speaker_encoder=False), arguments, data_collator=FEATURES, train_dataset=rows
+        )
         trainer.train(resume_from_checkpoint=checkpoint)
         return trainer
 
