@@ -9,6 +9,7 @@ import pytest
 import torch
 import transformers
 from support.models import KINDS, agreement, noise, same_weights, tiny_model
+from transformers.dynamic_module_utils import get_imports
 
 import ps4_hf.model
 from ps4_hf import PS4Extractor, pipeline
@@ -19,10 +20,10 @@ SOURCES = Path(ps4_hf.model.__file__).parent
 MIXTURES = [3 * noise(4000), noise(2777, seed=1) / 50]
 ENROLLMENTS = [noise(3000, seed=2) / 9, noise(5000, seed=3)]
 
-# Opens each model, runs it and saves it again. Neither ps4_hf nor what only it needs can be imported.
+# Opens each model, runs it and saves it again. ps4_hf and the extras of transformers can't be imported.
 WITHOUT_US = """
 import sys
-sys.modules.update(dict.fromkeys("ps4_hf accelerate av datasets onnx peft scipy soundfile soxr".split()))
+sys.modules.update(dict.fromkeys("ps4_hf accelerate datasets peft scipy sklearn".split()))
 import torch
 from transformers import AutoFeatureExtractor, AutoModel
 
@@ -55,6 +56,11 @@ def test_every_way_of_publishing_opens_without_us_and_can_be_saved_again(hub, tm
         again = tmp_path / f"again-{index}"
         assert same_weights(PS4Extractor.from_pretrained(again), model)
         assert code_in(again) == code_in(SOURCES)
+
+
+def test_the_code_imports_only_what_comes_with_torch_and_transformers():
+    imported = {name for path in SOURCES.glob("*.py") for name in get_imports(path)}
+    assert imported - sys.stdlib_module_names == {"huggingface_hub", "numpy", "torch", "transformers"}
 
 
 def code_in(folder):
