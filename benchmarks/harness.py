@@ -1,4 +1,4 @@
-"""What the benchmarks of the released size share: the stand-ins, the baseline, and a process for each side."""
+"""What the benchmarks share: the stand-ins, the baseline, a process for each side, and rooms for simulated speech."""
 
 import resource
 import runpy
@@ -8,15 +8,32 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
 import torch
+from scipy import signal
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from support import standins
 
+from ps4_hf import audio
 from ps4_hf.loading import released
 
-__all__ = ["apart", "baseline_network", "describe", "new_process", "peak_gigabytes", "standins", "timed"]
+__all__ = [
+    "apart",
+    "baseline_network",
+    "describe",
+    "narrowed",
+    "new_process",
+    "peak_gigabytes",
+    "reverberated",
+    "standins",
+    "timed",
+    "trimmed",
+]
+
+SILENCE_DB = -30.0  # below a clip's loudest 20 ms
+PASSBAND_HERTZ = ((120, 450), (3000, 7000))  # the ranges of its two edges
 
 
 def baseline_network(device, reference=None):
@@ -69,3 +86,25 @@ def new_process():
 def apart(function, *arguments):
     with new_process() as process:
         return process.submit(function, *arguments).result()
+
+
+def trimmed(path):
+    """A file's samples without their leading and trailing silence."""
+    clip, frame = audio.read(path), audio.SAMPLE_RATE // 50
+    energy = np.add.reduceat(clip**2, np.arange(0, len(clip), frame))
+    loud = np.flatnonzero(energy >= energy.max() * 10 ** (SILENCE_DB / 10))
+    return clip[loud[0] * frame : (loud[-1] + 1) * frame]
+
+
+def reverberated(clip, response):
+    """At the clip's own length and level."""
+    wet = signal.oaconvolve(clip, response)[: len(clip)]
+    return wet * (clip.std() / (wet.std() + 1e-12))
+
+
+def narrowed(clip, rng):
+    """Through a telephone or a small microphone, at the clip's own peak."""
+    band = [rng.uniform(*bounds) for bounds in PASSBAND_HERTZ]
+    sections = signal.butter(rng.integers(2, 7), band, "bandpass", fs=audio.SAMPLE_RATE, output="sos")
+    heard = signal.sosfilt(sections, clip)
+    return (heard * np.abs(clip).max() / (np.abs(heard).max() + 1e-12)).astype(np.float32)

@@ -17,13 +17,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from harness import reverberated, trimmed
 from scipy import signal
 
 from ps4_hf import audio, load_dataset
 from ps4_hf.audio import SAMPLE_RATE
 from ps4_hf.data import layout
-from ps4_hf.data.acoustics import reverberated
-from ps4_hf.data.simulation import trimmed
 from ps4_hf.io.tables import read_table, write_table
 
 SIZES = {"train": (60, 6, 2), "test": (15, 2, 1)}  # meetings; exchanges in each; each person's turns alone

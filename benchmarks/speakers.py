@@ -18,17 +18,17 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
+from harness import narrowed, reverberated, trimmed
 from meetings import LEVEL_DB, SNR_DB, places, seat
 
 from ps4_hf import PS4Extractor, audio
 from ps4_hf.annotations import timeline
 from ps4_hf.annotations.timeline import Turn
 from ps4_hf.audio import SAMPLE_RATE, Samples
-from ps4_hf.data.acoustics import narrowed, reverberated
-from ps4_hf.data.simulation import trimmed
 from ps4_hf.extraction.inference import Inference
 from ps4_hf.io.tables import read_table, write_table
-from ps4_hf.speakers import Voiceprint, clearly_different, find_muting, find_speakers, find_speech_in_clips, identify
+from ps4_hf.speakers import find_muting, find_speakers, find_speech_in_clips, identify, speakers_in, voiceprint
+from ps4_hf.speakers.matching import CLEARLY, difference
 from ps4_hf.teachers.loading import model_files
 from ps4_hf.teachers.segmentation import DEFAULT_SOURCE, HOP, RECEPTIVE_FIELD, WEIGHTS_FILE, Segmentation
 from ps4_hf.teachers.speaker import SpeakerEncoder
@@ -215,14 +215,18 @@ def score_turns(tally, case, turns, cpu_seconds):
     tally.add("real time", seconds, cpu_seconds)
 
 
+def voiceprints_of(clips, embed):
+    return {name: voiceprint(embed([clip])[0], len(clip) / SAMPLE_RATE) for name, clip in clips.items()}
+
+
 def score_enrollments(tally, case, speakers, embed):
     truth, found = timeline.activity(case.turns), timeline.activity(speakers.turns)
     for kind, clips in case.enrollments.items():
-        voiceprints = {name: Voiceprint(clip, embed) for name, clip in clips.items()}
+        voiceprints = voiceprints_of(clips, embed)
         for name, match in identify(speakers, voiceprints).items():
             own, words = truth.get(name, []), [word for word in case.words if word.speaker == name]
             others = timeline.subtract((turn.span for turn in case.turns), own)
-            muted = find_muting(speakers.speech, voiceprints[name]).muted
+            muted = find_muting(speakers, voiceprints[name]).muted
             tally.add(f"{kind}: target's words muted", words_inside(words, muted), len(words))
             tally.add(f"{kind}: target's time muted", shared_seconds(own, muted), timeline.length(own))
             tally.add(f"{kind}: others' time alone muted", shared_seconds(others, muted), timeline.length(others))
@@ -252,7 +256,7 @@ def score_clips(args, segmentation, embed):
 
     names = list(readers)[:20]
     enrollments = {name: speech(name, 0, 6) for name in names}
-    voiceprints = {name: Voiceprint(clip, embed) for name, clip in enrollments.items()}
+    voiceprints = voiceprints_of(enrollments, embed)
     for number in range(100):
         target, other = rng.choice(names, 2, replace=False)
         seconds = rng.uniform(3, 10)
@@ -263,10 +267,11 @@ def score_clips(args, segmentation, embed):
         clips = {"quiet target": 10 ** (-10 / 20) * voices[0] + voices[1], "stranger alone": voices[1]}
         speeches = find_speech_in_clips(list(clips.values()), segmentation, embed, solo_only=True)
         for kind, found in zip(clips, speeches, strict=True):
-            tally.add(f"{kind}: clips with anything muted", bool(find_muting(found, voiceprints[target]).muted))
+            muting = find_muting(speakers_in(found), voiceprints[target])
+            tally.add(f"{kind}: clips with anything muted", bool(muting.muted))
         far = elsewhere(voices[0], args.data, args.split, rng)
         for kind, name in (("one person", target), ("two people", other)):
-            tally.add(f"{kind}: clearly different", clearly_different([enrollments[name], far], segmentation, embed))
+            tally.add(f"{kind}: clearly different", difference([enrollments[name], far], segmentation, embed) > CLEARLY)
     return tally
 
 
@@ -276,7 +281,7 @@ def score_ami_clips(cases, segmentation, embed):
     clips = [item for case in cases for item in case.enrollments["a span"].items()]
     for (name, first), (other, second) in combinations(clips, 2):
         if name == other:
-            tally.add("one person: clearly different", clearly_different([first, second], segmentation, embed))
+            tally.add("one person: clearly different", difference([first, second], segmentation, embed) > CLEARLY)
     return tally
 
 

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from .. import audio
 from ..annotations import timeline
 from ..annotations.timeline import Span, Turn
 from ..audio import SAMPLE_RATE, Samples, Source
+from .enrolled import EnrolledSpeaker, is_speaker_file
 from .pauses import PAUSE_SECONDS, is_steady, without_pauses
 from .spans import slices, without_offset
 
@@ -31,7 +32,7 @@ TIME = r"\.?\d(?:[\d:.,hms ]|min|sec)*?"
 SPAN = re.compile(rf"(?:from |[\[(])?({TIME}) ?(?:[-\u2010-\u2014\u2212~]|--|-{{1,2}}>|\.\.+|to) ?({TIME})[\])]?")
 
 Piece: TypeAlias = Source | tuple[float, float]
-Enrollment: TypeAlias = Piece | Sequence[Piece]  # of one person
+Enrollment: TypeAlias = EnrolledSpeaker | Piece | Sequence[Piece]  # of one person
 Enrollments: TypeAlias = Enrollment | Mapping[str, Enrollment]  # or of several, by name
 
 
@@ -41,20 +42,23 @@ def span_of(piece: object) -> Span | None:
         start, end = map(float, piece)
     elif not isinstance(piece, str) or os.path.exists(piece):
         return None
-    elif match := SPAN.fullmatch(text := " ".join(unicodedata.normalize("NFKC", piece).lower().strip("\"'").split())):
-        start, end = map(timeline.parse_time, match.groups())
-    elif re.fullmatch(r"\d+:[\d:.,; -]*", text):
-        raise ValueError(f"the enrollment {piece!r} is not a span: write its start and its end, as in 12:03-12:15")
     else:
-        return None
+        unquoted = unicodedata.normalize("NFKC", piece).lower().strip("\"'")
+        text = " ".join(unquoted.split())
+        match = SPAN.fullmatch(text)
+        if not match and re.fullmatch(r"\d+:[\d:.,; -]*", text):
+            raise ValueError(f"the enrollment {piece!r} is not a span: write its start and its end, as in 12:03-12:15")
+        if not match:
+            return None
+        start, end = map(timeline.parse_time, match.groups())
     if not 0 <= start < end < np.inf:
         raise ValueError(f"{start:g}-{end:g} s: an enrollment's span must start at 0 or later, and end after it starts")
     return start, end
 
 
-def pieces_of(enrollment: Enrollment) -> list[Piece]:
-    one: Any = enrollment
-    pieces = list(one) if isinstance(one, tuple | list) and span_of(one) is None else [one]
+def pieces_of(enrollment: Enrollment) -> list[Any]:
+    is_list = isinstance(enrollment, tuple | list) and span_of(enrollment) is None
+    pieces = list(cast(Sequence[Piece], enrollment)) if is_list else [enrollment]
     if not pieces:
         raise ValueError("enrollment: the list is empty")
     return pieces
@@ -63,6 +67,31 @@ def pieces_of(enrollment: Enrollment) -> list[Piece]:
 def is_named(enrollments: object) -> TypeGuard[Mapping[str, Enrollment]]:
     """Whether a dictionary holds people by name, and not one piece of audio as `datasets` gives it."""
     return isinstance(enrollments, Mapping) and AUDIO_KEYS.isdisjoint(enrollments)
+
+
+def saved_speaker(pieces: Sequence[Any]) -> EnrolledSpeaker | None:
+    """The enrolled speaker that the pieces are or name. None if they are audio."""
+    saved = [piece for piece in pieces if isinstance(piece, EnrolledSpeaker) or is_speaker_file(piece)]
+    if not saved:
+        return None
+    if len(pieces) > 1:
+        raise ValueError(
+            f"{audio.name_of(saved[0], 'enrollment')}: a saved speaker can't be joined with other enrollments; "
+            "name each person, as in --enroll ann=ann.safetensors, or enroll all of one person's clips at once"
+        )
+    return EnrolledSpeaker.load(saved[0]) if is_speaker_file(saved[0]) else saved[0]
+
+
+def check_enrollment(enrollment: Enrollment) -> None:
+    """Refuse what is wrong with one person's enrollment whatever the model and the recording."""
+    pieces = pieces_of(enrollment)
+    if saved_speaker(pieces):
+        return
+    clips = [piece for piece in pieces if not span_of(piece)]
+    for clip in clips:
+        audio.info(clip)
+    if len(clips) == len(pieces):
+        read_enrollment(clips)
 
 
 def read_enrollment(
@@ -74,7 +103,8 @@ def read_enrollment(
         role = "enrollment" if len(pieces) == 1 else f"enrollment {number}"
         name, blocks = _opened(piece, recording, sampling_rate, role)
         clips[name] = _speech(blocks, round(MAX_SECONDS * SAMPLE_RATE / len(pieces)), name)
-    if (seconds := sum(map(len, clips.values())) / SAMPLE_RATE) < MIN_SECONDS:
+    seconds = sum(map(len, clips.values())) / SAMPLE_RATE
+    if seconds < MIN_SECONDS:
         raise ValueError(
             f"{' and '.join(clips)}: the enrollment is too short: it has {seconds:.2f} s of sound and needs "
             f"{MIN_SECONDS} s; 5 s or more works best"
@@ -126,7 +156,8 @@ def read_spans(recording: "Recording", spans: Mapping[str, Sequence[Span]]) -> d
         for speaker, own in wanted.items():
             cuts = (block[max(0, part.start - position) : max(0, part.stop - position)] for part in own)
             parts[speaker] += [cut.copy() for cut in cuts if len(cut)]
-        if (position := position + len(block)) >= last:
+        position += len(block)
+        if position >= last:
             break
     return {speaker: np.concatenate(own) for speaker, own in parts.items()}
 

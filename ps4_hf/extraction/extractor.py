@@ -10,8 +10,11 @@ from ..audio import Samples, Source
 from ..loading.models import load_model
 from ..model.config import PS4Config
 from ..model.network import PS4Network
+from .enrolled import EnrolledSpeaker
 from .enrollment import Enrollment
-from .inference import separate
+from .inference import Inference, separate
+from .options import Options
+from .people import People
 from .tracks import extract_voice
 
 
@@ -47,7 +50,7 @@ class PS4Extractor(PS4Network):
         Args:
             recording: A path, bytes, a binary file, an array or a tensor, of any rate and channel count.
             enrollment: The person alone: audio as above, a span of the recording ("12:03-12:15" or `(723, 735)`),
-                or a list of those.
+                or a list of those; or else what `enroll` returned, or its file.
             diarization, speaker: An annotation file or its turns, and the person's name in it. Only their turns
                 are processed, and without an enrollment their longest solo stretches serve as one.
             options: The fields of `ps4_hf.Options`, such as `sampling_rate`, `precision` and `mute`.
@@ -56,6 +59,18 @@ class PS4Extractor(PS4Network):
             ValueError: The audio is bad, or the enrollment silent or too short. The message names it and the cause.
         """
         return extract_voice(self, recording, enrollment, diarization, speaker, **options)
+
+    def enroll(self, enrollment: Enrollment, **options: Any) -> EnrolledSpeaker:
+        """Encode a person once. The result, and the file that its `save` writes, then serve as their enrollment.
+
+        Any model with this speaker encoder takes them.
+
+        Args:
+            enrollment: The person alone: audio in any form that `extract` takes, or a list of clips.
+            options: `sampling_rate`, `precision` and `verifier`, as in `ps4_hf.Options`.
+        """
+        settings = Options(**options)
+        return People(Inference(self, settings.precision), settings).enroll(enrollment)
 
     def separate(self, mixture: Samples, enrollment: Samples, precision: str = "auto") -> Samples:
         """The raw output for a whole clip, as the authors compute it: each input at peak 1, and nothing else done.

@@ -1,5 +1,6 @@
 """A model on its device, in one precision, running clips of any lengths in padded batches."""
 
+import copy
 import logging
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -16,6 +17,7 @@ from ..audio import Samples
 from ..backends.choice import choose_backend, prepared_for_inference
 from ..backends.plain import WINDOW
 from ..backends.precision import running_in
+from ..backends.views import replacing
 from ..model.cues import EncodedSpeaker
 from ..model.features import at_peak
 from ..model.network import PS4Network
@@ -47,6 +49,8 @@ class Inference:
         self.model, self.dtype = prepared_for_inference(model, precision)
         self.backend = choose_backend(self.model, self.dtype)
         self.batch_samples = batch_size * WINDOW if batch_size else self.backend.batch_samples()
+        # The encoder's activations are unbounded, and could leave float16's range.
+        self.encoder_dtype = torch.float32 if self.dtype == torch.float16 else self.dtype
 
     def separate(self, mixtures: Sequence[Samples], speakers: Sequence[EncodedSpeaker]) -> list[Samples]:
         """The network's raw output for each mixture and its speaker."""
@@ -60,25 +64,35 @@ class Inference:
         return self._in_batches(run, mixtures, self.batch_samples)
 
     def enroll(self, enrollments: Sequence[Samples]) -> list[EncodedSpeaker]:
-        # The encoder's activations are unbounded, and could leave float16's range.
-        dtype = torch.float32 if self.dtype == torch.float16 else self.dtype
+        """Each enrollment as `separate` takes it."""
 
         def run(rows: list[int]) -> list[EncodedSpeaker]:
-            with running_in(dtype, self.model.device):
-                return self.model.encode_speaker(*_padded([enrollments[row] for row in rows], self.model.device)).rows()
+            batch, lengths = _padded([enrollments[row] for row in rows], self.model.device)
+            with running_in(self.encoder_dtype, self.model.device):
+                return self.model.encode_speaker(batch, lengths).rows()
 
         return self._in_batches(run, enrollments, min(self.batch_samples, ENCODER_SAMPLES))
 
     def embed(self, clips: Sequence[Samples], encoder: SpeakerEncoder | None = None) -> np.ndarray:
         """[clips, embedding], by the model's own speaker encoder unless another is given."""
-        if encoder is None:
-            return torch.cat([speaker.embedding for speaker in self.enroll(clips)]).float().numpy(force=True)
-        device = next(encoder.parameters()).device
+        device = next(encoder.parameters()).device if encoder else self.model.device
 
         def run(rows: list[int]) -> list[Tensor]:
-            return list(encoder(*_padded([clips[row] for row in rows], device)))
+            batch, lengths = _padded([clips[row] for row in rows], device)
+            if encoder:
+                return list(encoder(batch, lengths))
+            with running_in(self.encoder_dtype, device):
+                return list(self._embedder.encode_speaker(batch, lengths).embedding.float())
 
         return torch.stack(self._in_batches(run, clips, min(self.batch_samples, ENCODER_SAMPLES))).numpy(force=True)
+
+    @cached_property
+    def _embedder(self) -> PS4Network:
+        """A view of the model without a TF map, whose `encode_speaker` doesn't compute the spectra for one."""
+        view = replacing(self.model)
+        view.config = copy.copy(self.model.config)
+        view.config.input_channels = [name for name in view.config.input_channels if name != "tf_map"]
+        return view
 
     @cached_property
     def usual_gain(self) -> float:

@@ -86,9 +86,9 @@ def separated(pool: list[Stretch], inference: Inference, usual_gain: float, want
     """The pool, with each part's voice filled in."""
     parts = [part for stretch in pool for part in stretch.parts.values()]
     speakers = {
-        part: part.target.person.speaker
+        part: part.target.person.encoded
         for part in parts
-        if len(part.clip) and part.target.person and part.target.person.speaker
+        if len(part.clip) and part.target.person and part.target.person.encoded
     }
     clips = [part.clip for part in speakers]
     outputs = dict(zip(speakers, inference.separate(clips, list(speakers.values())), strict=True))

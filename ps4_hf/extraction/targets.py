@@ -12,7 +12,9 @@ import numpy as np
 from ..annotations import Diarization, TurnIndex, speakers_named, timeline
 from ..annotations.timeline import Span
 from ..audio import SAMPLE_RATE, Source
-from ..speakers import Speech, Voiceprint, find_muting, find_speech, find_speech_in_clips, identify, speakers_in
+from ..model.cues import EncodedSpeaker
+from ..speakers import Speakers, Speech, find_muting, find_speech, find_speech_in_clips, identify, speakers_in
+from .enrolled import EnrolledSpeaker
 from .enrollment import ENROLLED, Enrollment, Enrollments, is_named, read_spans, solo_spans
 from .people import People, Person
 from .recording import Recording
@@ -35,6 +37,10 @@ class Request:
     diarization: Diarization | None = None
     speaker: str | None = None
     progress: Progress = lambda stage, seconds: None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.speaker, EnrolledSpeaker | EncodedSpeaker):
+            raise ValueError("`speaker` is a person's name; give what model.enroll returns as the `enrollment`")
 
     @property
     def is_for_one(self) -> bool:
@@ -102,7 +108,7 @@ def make_plans(requests: Iterable[Request], people: People, wants_speech: bool) 
 
 
 def _completed(plans: list[Plan], people: People, wants_speech: bool) -> list[Plan]:
-    people.encode(_people_in(plans))
+    people.encoded(_people_in(plans))
     undiarized = [plan for plan in plans if not plan.error and plan.request.diarization is None]
     found = _speech_in(undiarized, people, wants_speech)
     for plan in (plan for plan in plans if not plan.error):
@@ -110,10 +116,13 @@ def _completed(plans: list[Plan], people: People, wants_speech: bool) -> list[Pl
             if plan.request.diarization is not None:
                 _follow_diarization(plan, plan.request.diarization)
             elif _is_for_everyone(plan, people):
-                _find_everyone(plan, found[plan], people.options.num_speakers)
+                _find_everyone(plan, speakers_in(found[plan], people.options.num_speakers), people)
+            elif plan in found and people.options.mute:
+                _mute_others(plan, speakers_in(found[plan]), people)
             elif plan in found:
-                _spare_others(plan, found[plan], people.options.mute)
-    people.encode(_people_in(plans))
+                for target in plan.targets.values():
+                    target.may_talk = found[plan].spans
+    people.encoded(_people_in(plans))
     return plans
 
 
@@ -150,24 +159,18 @@ def _speech_in(plans: list[Plan], people: People, wants_speech: bool) -> dict[Pl
     return found
 
 
-def _spare_others(plan: Plan, speech: Speech, mute: bool) -> None:
-    """Leave out of each enrolled person's track what only other people say."""
-    for target in plan.targets.values():
-        target.may_talk = speech.spans
-    if not mute:
-        return
-    speakers = speakers_in(speech)
-    solos, voiceprints = timeline.solo(speakers.turns), _voiceprints(plan)
-    for name, match in identify(speakers, voiceprints).items():
-        target, muting = plan.targets[name], find_muting(speech, voiceprints[name])
+def _mute_others(plan: Plan, speakers: Speakers, people: People) -> dict[str, str | None]:
+    """Leave out of each enrolled person's track what only others say. Returns which speaker each of them is."""
+    voiceprints = {name: people.voiceprint(target.person) for name, target in plan.targets.items() if target.person}
+    matches = identify(speakers, voiceprints)
+    solos = timeline.solo(speakers.turns)
+    for name, match in matches.items():
+        muting = find_muting(speakers, voiceprints[name])
+        target = plan.targets[name]
         target.processed = timeline.subtract(ALWAYS, muting.muted)
         target.may_talk, target.muted, target.others = muting.target, muting.muted, muting.others
         target.alone = timeline.subtract(solos[match], muting.muted) if match else []
-
-
-def _voiceprints(plan: Plan) -> dict[str, Voiceprint]:
-    people = {name: target.person for name, target in plan.targets.items()}
-    return {name: person.voiceprint for name, person in people.items() if person and person.voiceprint}
+    return matches
 
 
 def _follow_diarization(plan: Plan, diarization: Diarization) -> None:
@@ -184,31 +187,31 @@ def _follow_diarization(plan: Plan, diarization: Diarization) -> None:
     plan.targets = {name: _in_turns(name, person, activity) for name, person in enrolled.items()}
 
 
-def _find_everyone(plan: Plan, speech: Speech, count: int | None) -> None:
+def _find_everyone(plan: Plan, speakers: Speakers, people: People) -> None:
     """A target for each speaker that is found. One who is recognised takes the name of their enrollment."""
-    request, speakers = plan.request, speakers_in(speech, count)
-    _spare_others(plan, speech, mute=True)
     if not speakers.turns and not plan.targets:
         raise ValueError(f"{plan.recording.name}: no speech was found in it")
-    people = {name: target.person for name, target in plan.targets.items() if target.person}
-    matches = identify(speakers, _voiceprints(plan))
-    names = speakers_named(speakers.turns, request.speaker, plan.recording.name) if speakers.turns else []
-    solos = {name: speakers.enrollments[name] for name in names if name not in matches.values()}
+    matches = _mute_others(plan, speakers, people)
     activity = timeline.activity(speakers.turns)
-    for name, person in _enrolled_by(solos, plan.recording).items():
-        if name in people:
-            raise ValueError(f"{name} is the name of a speaker who was found; give the enrollment another")
-        plan.targets[name] = _in_turns(name, person, activity)
     for name, match in matches.items():
         if match:
-            plan.targets[name] = _in_turns(match, people[name], activity)
+            plan.targets[name] = _in_turns(match, plan.targets[name].person, activity)
+    names = speakers_named(speakers.turns, plan.request.speaker, plan.recording.name) if speakers.turns else []
+    solos = {name: speakers.enrollments[name] for name in names if name not in matches.values()}
+    for name, person in _enrolled_by(solos, plan.recording).items():
+        if name in plan.targets:
+            raise ValueError(f"{name} is the name of a speaker who was found; give the enrollment another")
+        plan.targets[name] = _in_turns(name, person, activity)
 
 
 def _enrolled_by(solos: Mapping[str, Sequence[Span]], recording: Recording) -> dict[str, Person | None]:
-    return {
-        name: Person(without_offset(clip)) if len(clip) >= LEAST_SOLO * SAMPLE_RATE and np.ptp(clip) else None
-        for name, clip in read_spans(recording, solos).items()
-    }
+    """Each speaker's solo spans as their enrollment, or None if they hold too little sound."""
+    people: dict[str, Person | None] = dict.fromkeys(solos)
+    for name, clip in read_spans(recording, solos).items():
+        seconds = len(clip) / SAMPLE_RATE
+        if seconds >= LEAST_SOLO and np.ptp(clip):
+            people[name] = Person(without_offset(clip), seconds)
+    return people
 
 
 def _in_turns(name: str, person: Person | None, activity: Mapping[str, list[Span]]) -> Target:

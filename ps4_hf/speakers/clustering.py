@@ -20,10 +20,10 @@ SUPPORT = 0.5  # the worth of a neighbour in the same lane, in seconds alone
 AT_ONCE = 0.25  # seconds that two segments share, from which they are two people
 
 
-def cluster(segments: Sequence[Segment], num_speakers: int | None = None) -> list[list[Segment]]:
+def cluster(segments: Sequence[Segment], scale: Scale, num_speakers: int | None = None) -> list[list[Segment]]:
     """Each speaker's segments, in order of first appearance."""
     least = min(ENOUGH_SECONDS, LEAST_SHARE * sum(segment.duration for segment in segments))
-    voices = _voices(reliable(segments), least, num_speakers)
+    voices = _voices(reliable(segments), scale, least, num_speakers)
     count = max(1, len(voices))
     scores = np.zeros((len(segments), count))
     for index, segment in enumerate(segments):
@@ -40,9 +40,8 @@ def cluster(segments: Sequence[Segment], num_speakers: int | None = None) -> lis
     return list(groups.values())
 
 
-def _voices(segments: Sequence[Segment], least: float, num_speakers: int | None) -> list[np.ndarray]:
+def _voices(segments: Sequence[Segment], scale: Scale, least: float, num_speakers: int | None) -> list[np.ndarray]:
     """A unit vector for each person who talks alone for `least` seconds."""
-    scale = Scale.of(segments)
     if len(segments) < 2:
         return [unit(scale.centroid(segments))] if segments else []
     if len(segments) > MOST_CLUSTERED:

@@ -23,7 +23,9 @@ class Speakers:
 
     turns: list[Turn]  # in order, with overlaps
     enrollments: dict[str, list[Span]]  # the spans that are most surely each of them alone; perhaps none
-    centroids: dict[str, np.ndarray]  # the voices of those who talk alone
+    alone: dict[str, list[Segment]]  # the reliable segments of those who talk alone
+    centroids: dict[str, np.ndarray]  # and their voices
+    scale: Scale
     speech: Speech
 
 
@@ -48,16 +50,18 @@ def find_speakers(
 def speakers_in(speech: Speech, num_speakers: int | None = None) -> Speakers:
     """`find_speakers` for speech that has been found and embedded already."""
     scale = Scale.of(speech.segments)
-    turns, centroids = [], {}
+    turns, alone, centroids = [], {}, {}
     enrollments: dict[str, list[Span]] = {}
-    for number, segments in enumerate(cluster(speech.segments, num_speakers), 1):
+    for number, segments in enumerate(cluster(speech.segments, scale, num_speakers), 1):
         name = f"speaker_{number}"
         turns += [Turn(*span, name) for span in timeline.merge((segment.span for segment in segments), TURN_PAUSE)]
         enrollments[name] = []
-        if alone := reliable(segments):
-            centroids[name] = scale.centroid(alone)
-            enrollments[name] = _enrollment(alone, centroids[name])
-    return Speakers(sorted(turns), enrollments, centroids, speech)
+        own = reliable(segments)
+        if own:
+            alone[name] = own
+            centroids[name] = scale.centroid(own)
+            enrollments[name] = _enrollment(own, centroids[name])
+    return Speakers(sorted(turns), enrollments, alone, centroids, scale, speech)
 
 
 def _enrollment(segments: list[Segment], centroid: np.ndarray) -> list[Span]:

@@ -1,13 +1,12 @@
 """Compare enrollments with the people of a recording, and with each other."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ..audio import SAMPLE_RATE, Samples
+from ..audio import Samples
 from ..teachers.segmentation import Segmentation
 from .finding import Speakers
 from .similarity import Scale, reliable
@@ -19,16 +18,9 @@ CLEARLY, PROBABLY = 6.0, 3.5  # times `chance` below `ELSEWHERE`, from which two
 LEAST_COMPARED = 2.0  # seconds of speech
 
 
-class Voiceprint:
-    """An enrollment's embedding. It is computed when first needed, and serves any number of recordings."""
-
-    def __init__(self, enrollment: Samples, embed: Embed) -> None:
-        self.enrollment, self.embed = enrollment, embed
-
-    @cached_property
-    def vector(self) -> np.ndarray:
-        """Its product with a `Scale`'s vector or centroid is a similarity."""
-        return unit(self.embed([self.enrollment])[0]) / Scale().clarity(len(self.enrollment) / SAMPLE_RATE)
+def voiceprint(embedding: np.ndarray, seconds: float) -> np.ndarray:
+    """An enrollment's embedding, scaled so that its product with a `Scale`'s vector or centroid is a similarity."""
+    return unit(embedding) / Scale().clarity(seconds)
 
 
 def chance(vector: np.ndarray) -> float:
@@ -36,28 +28,23 @@ def chance(vector: np.ndarray) -> float:
     return len(vector) ** -0.5
 
 
-def is_recognised(similarity: float, scale: Scale) -> bool:
-    return similarity >= scale.others + RECOGNISED * (1 - scale.others)
+def least_recognised(scale: Scale) -> float:
+    """The similarity from which a speaker is the enrolled person."""
+    return scale.others + RECOGNISED * (1 - scale.others)
 
 
-def identify(speakers: Speakers, voiceprints: Mapping[str, Voiceprint]) -> dict[str, str | None]:
+def identify(speakers: Speakers, voiceprints: Mapping[str, np.ndarray]) -> dict[str, str | None]:
     """Which found speaker each enrolled name is, or None. No two names get the same speaker."""
     names, found = list(voiceprints), list(speakers.centroids)
     matches: dict[str, str | None] = dict.fromkeys(names)
     if not names or not found:
         return matches
-    scale = Scale.of(speakers.speech.segments)
-    similarities = np.array([[voiceprints[name].vector @ speakers.centroids[key] for key in found] for name in names])
-    gains = np.where(np.vectorize(is_recognised)(similarities, scale), similarities, 0)
+    similarities = np.array([[voiceprints[name] @ speakers.centroids[key] for key in found] for name in names])
+    gains = np.where(similarities >= least_recognised(speakers.scale), similarities, 0)
     for row, column in zip(*linear_sum_assignment(gains, maximize=True), strict=True):
         if gains[row, column]:
             matches[names[row]] = found[column]
     return matches
-
-
-def clearly_different(clips: Sequence[Samples], segmentation: Segmentation, embed: Embed) -> bool:
-    """Whether two of the clips are different people beyond doubt."""
-    return difference(clips, segmentation, embed) > CLEARLY
 
 
 def difference(clips: Sequence[Samples], segmentation: Segmentation, embed: Embed) -> float:

@@ -6,10 +6,9 @@ import numpy as np
 
 from ..annotations import timeline
 from ..annotations.timeline import Span
-from .clustering import cluster
-from .matching import ELSEWHERE, Voiceprint, chance, is_recognised
-from .similarity import Scale, reliable
-from .speech import Segment, Speech
+from .finding import Speakers
+from .matching import ELSEWHERE, chance, least_recognised
+from .speech import Segment
 
 BELOW_USUAL, BELOW_BEST = 6.0, 3.5  # times `chance`: how far a stranger scores below `ELSEWHERE`, or the best match
 NEARNESS = 0.35  # and a stranger stays below this share of the way from other people to the best match
@@ -27,9 +26,10 @@ class Muting:
     others: list[Span]  # someone else clearly talks, alone or not
 
 
-def find_muting(speech: Speech, voiceprint: Voiceprint) -> Muting:
+def find_muting(speakers: Speakers, voiceprint: np.ndarray) -> Muting:
     """What to silence of a recording for one enrolled person, who may be absent from it."""
-    strangers = _strangers(speech.segments, voiceprint)
+    speech = speakers.speech
+    strangers = _strangers(speakers, voiceprint)
     known = {id(segment) for segment in strangers}
     target = timeline.merge(segment.span for segment in speech.segments if id(segment) not in known)
     sure = [span for segment in strangers if segment.doubt < MOST_DOUBT for span in segment.sure]
@@ -40,21 +40,20 @@ def find_muting(speech: Speech, voiceprint: Voiceprint) -> Muting:
     return Muting([(start, end) for start, end in muted if end - start >= SHORTEST], target, others)
 
 
-def _strangers(segments: list[Segment], voiceprint: Voiceprint) -> list[Segment]:
+def _strangers(speakers: Speakers, voiceprint: np.ndarray) -> list[Segment]:
     """The segments that are unlike the target, of speakers who are unlike her."""
-    speakers = [alone for own in cluster(segments) if (alone := reliable(own))]
-    if not speakers:
+    if not speakers.centroids:
         return []
-    scale, vector = Scale.of(segments), voiceprint.vector
-    similarities = [float(scale.centroid(own) @ vector) for own in speakers]
-    best = min(1.0, max(similarities))  # a span of the recording matches itself better than its speaker does
-    relative = min(best - BELOW_BEST * chance(vector), scale.others + NEARNESS * (best - scale.others))
-    threshold = max(ELSEWHERE - BELOW_USUAL * chance(vector), relative)
-    is_heard = is_recognised(best, scale)
+    scale = speakers.scale
+    similarities = {name: float(centroid @ voiceprint) for name, centroid in speakers.centroids.items()}
+    best = min(1.0, max(similarities.values()))  # a span of the recording matches itself better than its speaker does
+    relative = min(best - BELOW_BEST * chance(voiceprint), scale.others + NEARNESS * (best - scale.others))
+    threshold = max(ELSEWHERE - BELOW_USUAL * chance(voiceprint), relative)
+    is_heard = best >= least_recognised(scale)
     strangers = []
-    for own, similarity in zip(speakers, similarities, strict=True):
-        if similarity < threshold and not _may_hide_target(own, segments, is_heard):
-            scores = scale.vectors(own) @ vector
+    for name, own in speakers.alone.items():
+        if similarities[name] < threshold and not _may_hide_target(own, speakers.speech.segments, is_heard):
+            scores = scale.vectors(own) @ voiceprint
             strangers += [segment for segment, score in zip(own, scores, strict=True) if score < threshold]
     return strangers
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy import signal
 
 from ps4_hf.annotations import timeline
 from ps4_hf.annotations.timeline import Turn
@@ -41,6 +42,19 @@ def conversation(*script):
     for turn, clip in zip(turns, clips, strict=True):
         recording[round(turn.start * SAMPLE_RATE) :][: len(clip)] += clip
     return recording, turns
+
+
+def elsewhere(clip, seed=0):
+    """The clip in a room whose echoes fall by 60 dB in 0.4 s, with noise 20 dB down, through a small microphone."""
+    rng = np.random.default_rng(seed)
+    length = round(0.4 * SAMPLE_RATE)
+    response = rng.standard_normal(length) * np.logspace(0, -3, length)
+    response[0] = 1.25 * np.linalg.norm(response)  # the direct sound
+    wet = signal.fftconvolve(clip, response)[: len(clip)]
+    noisy = wet / wet.std() + 0.1 * rng.standard_normal(len(wet))
+    band = rng.uniform(120, 450), rng.uniform(3000, 7000)
+    heard = signal.sosfilt(signal.butter(4, band, "bandpass", fs=SAMPLE_RATE, output="sos"), noisy)
+    return (clip.std() * heard).astype(np.float32)
 
 
 def covered(spans, by):
