@@ -15,6 +15,7 @@ from ..annotations.timeline import Span, Turn
 from ..audio import SAMPLE_RATE, Samples, Source
 from .enrolled import EnrolledSpeaker, is_speaker_file
 from .pauses import PAUSE_SECONDS, is_steady, without_pauses
+from .reader import BlockReader
 from .spans import slices, without_offset
 
 if TYPE_CHECKING:
@@ -31,8 +32,7 @@ AUDIO_KEYS = frozenset(["array", "raw", "audio", "sampling_rate", "bytes", "path
 TIME = r"\.?\d(?:[\d:.,hms ]|min|sec)*?"
 SPAN = re.compile(rf"(?:from |[\[(])?({TIME}) ?(?:[-\u2010-\u2014\u2212~]|--|-{{1,2}}>|\.\.+|to) ?({TIME})[\])]?")
 
-Piece: TypeAlias = Source | tuple[float, float]
-Enrollment: TypeAlias = EnrolledSpeaker | Piece | Sequence[Piece]  # of one person
+Enrollment: TypeAlias = EnrolledSpeaker | Source | Span | Sequence[Source | Span]  # of one person
 Enrollments: TypeAlias = Enrollment | Mapping[str, Enrollment]  # or of several, by name
 
 
@@ -58,7 +58,7 @@ def span_of(piece: object) -> Span | None:
 
 def pieces_of(enrollment: Enrollment) -> list[Any]:
     is_list = isinstance(enrollment, tuple | list) and span_of(enrollment) is None
-    pieces = list(cast(Sequence[Piece], enrollment)) if is_list else [enrollment]
+    pieces = list(cast(Sequence[Any], enrollment)) if is_list else [enrollment]
     if not pieces:
         raise ValueError("enrollment: the list is empty")
     return pieces
@@ -148,17 +148,11 @@ def solo_spans(turns: Sequence[Turn], speaker: str, seconds: float | None) -> li
 
 def read_spans(recording: "Recording", spans: Mapping[str, Sequence[Span]]) -> dict[str, Samples]:
     """Each speaker's spans, joined. The recording is decoded once, however many there are."""
-    wanted = {speaker: slices(list(own)) for speaker, own in spans.items()}
+    reader = BlockReader(recording.stream())
+    wanted = sorted((part.start, part.stop, speaker) for speaker, own in spans.items() for part in slices(list(own)))
     parts: dict[str, list[Samples]] = {speaker: [np.zeros(0, np.float32)] for speaker in spans}
-    last = max((part.stop for own in wanted.values() for part in own), default=0)
-    position = 0
-    for block in recording.stream():
-        for speaker, own in wanted.items():
-            cuts = (block[max(0, part.start - position) : max(0, part.stop - position)] for part in own)
-            parts[speaker] += [cut.copy() for cut in cuts if len(cut)]
-        position += len(block)
-        if position >= last:
-            break
+    for start, stop, speaker in wanted:
+        parts[speaker].append(reader.read(start, stop))
     return {speaker: np.concatenate(own) for speaker, own in parts.items()}
 
 

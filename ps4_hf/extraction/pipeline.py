@@ -26,8 +26,12 @@ class TargetSpeakerExtractionPipeline(pipelines.Pipeline):
     ```
     """
 
-    _load_processor = _load_image_processor = _load_video_processor = False  # type: ignore[assignment]
-    _load_feature_extractor = _load_tokenizer = False  # type: ignore[assignment]
+    # transformers reads these to learn what to load beside the model.
+    _load_processor: Any = False
+    _load_image_processor: Any = False
+    _load_video_processor: Any = False
+    _load_feature_extractor: Any = False
+    _load_tokenizer: Any = False
 
     def __call__(self, inputs: Any, enrollment: Any = None, **options: Any) -> Any:  # type: ignore[override]
         """Extract from one input, a list (to a list), or a generator or dataset (to an iterator).
@@ -92,11 +96,11 @@ def pipeline(
         if loading.get("device_map") is not None and not hasattr(loaded, "hf_device_map"):
             options.setdefault("device", loaded.device)  # or the pipeline would move it to the first GPU
         model = loaded
-    return pipelines.pipeline(task, model, **options)  # type: ignore[call-overload]
+    return pipelines.pipeline(cast(Any, task), model, **options)  # its annotations list only transformers' own tasks
 
 
 pipelines.PIPELINE_REGISTRY.register_pipeline(
     TASK, TargetSpeakerExtractionPipeline, PS4Extractor, default={"model": (DEFAULT_MODEL, "main")}, type="audio"
 )
 # With this mark, `save_pretrained` would copy our source into the folder, and loading would need `trust_remote_code`.
-del TargetSpeakerExtractionPipeline._registered_impl  # type: ignore[attr-defined]
+del cast(Any, TargetSpeakerExtractionPipeline)._registered_impl

@@ -10,11 +10,12 @@ import numpy as np
 import soxr
 
 from .. import audio
+from ..annotations.timeline import Span
 from ..audio import SAMPLE_RATE, Samples, Source
 from ..backends.plain import WINDOW
 from .choices import chosen_info, describe_tracks
 from .options import Options
-from .rest import ChannelReader
+from .reader import BlockReader
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +29,10 @@ class Window:
     samples: Samples
     last: bool
 
+    @property
+    def span(self) -> Span:
+        return self.start / SAMPLE_RATE, (self.start + len(self.samples)) / SAMPLE_RATE
+
 
 class Recording:
     """Opens a source's chosen sound track and channel, and says so if there are other tracks."""
@@ -39,7 +44,7 @@ class Recording:
         self.reading: dict[str, Any] = {
             "sampling_rate": options.sampling_rate,
             "track": self.info.track,
-            "channel": options.channel and options.channel - 1,
+            "channel": None if options.channel is None else options.channel - 1,
             "role": self.name,
         }
         if options.track is None and len(self.info.tracks) > 1:
@@ -60,8 +65,8 @@ class Recording:
     def stream_span(self, start: float, end: float) -> Iterator[Samples]:
         return audio.stream(self.source, start=start, end=end, **self.reading)
 
-    def channels(self, rate: int) -> ChannelReader:
-        return ChannelReader(audio.stream_channels(self.source, rate=rate, **self.reading), self.info.channels)
+    def channels(self, rate: int) -> BlockReader:
+        return BlockReader(audio.stream_channels(self.source, rate=rate, **self.reading), self.info.channels)
 
     @cached_property
     def weights(self) -> Samples:
@@ -77,8 +82,9 @@ class Recording:
             held += len(block)
             while held > 2 * WINDOW - OVERLAP:
                 buffer = np.concatenate(blocks)
-                blocks, held = [buffer[WINDOW - OVERLAP :]], held - WINDOW + OVERLAP
                 yield Window(start, buffer[:WINDOW], last=False)
+                blocks = [buffer[WINDOW - OVERLAP :]]
+                held -= WINDOW - OVERLAP
                 start += WINDOW - OVERLAP
         buffer = np.concatenate(blocks)
         if held > WINDOW:

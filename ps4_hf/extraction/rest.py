@@ -1,7 +1,5 @@
 """The recording without a voice, in all its channels and at the output's rate."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from torch.nn import functional as F
@@ -13,28 +11,13 @@ FRAME_SECONDS = 0.032
 KEEPS_PHASE = 0.8  # the mean cosine between the voice's phase and the recording's, from which one is part of the other
 
 
-class ChannelReader:
-    """Hands out blocks of [frames, channels] in any lengths. Past their end, which rounding may move, come zeros."""
-
-    def __init__(self, blocks: Iterator[Samples], channels: int) -> None:
-        self.blocks = blocks
-        self.held = np.zeros((0, channels), np.float32)
-
-    def read(self, frames: int) -> Samples:
-        parts, count = [self.held], len(self.held)
-        while count < frames:
-            parts.append(next(self.blocks, np.zeros((frames - count, self.held.shape[1]), np.float32)))
-            count += len(parts[-1])
-        taken, self.held = np.split(np.concatenate(parts), [frames])
-        return taken
-
-
 def without_voice(channels: Samples, weights: Samples, voice: Samples, rate: int) -> Samples:
     """[frames, channels] without a voice that was extracted from `channels @ weights`. Mono comes back as [frames].
 
-    The voice's share of each bin is taken out of every channel, wherever she sits between them. If the model keeps the
+    The voice's share of each bin is taken out of every channel, wherever it sits between them. If the model keeps the
     phase, the little that this misses is subtracted too, so the rest, mixed down, and the voice add up exactly.
     """
+    channels = np.pad(channels, ((0, len(voice) - len(channels)), (0, 0)))  # resampling may round their end down
     rest = channels
     if voice.any():
         hop = round(FRAME_SECONDS * rate / 2)

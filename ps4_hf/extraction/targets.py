@@ -71,7 +71,7 @@ class Target:
 
 
 @dataclass(eq=False)
-class Plan:
+class ExtractionPlan:
     """A request's targets by name, or why it can't be met."""
 
     request: Request
@@ -88,12 +88,12 @@ class Plan:
             self.error = error
 
 
-def make_plans(requests: Iterable[Request], people: People, wants_speech: bool) -> Iterator[Plan]:
+def make_plans(requests: Iterable[Request], people: People, wants_speech: bool) -> Iterator[ExtractionPlan]:
     """A plan for each request. Short recordings are planned in groups, which share the models' batches."""
-    group: list[Plan] = []
+    group: list[ExtractionPlan] = []
     samples = 0
     for request in requests:
-        plan = Plan(request)
+        plan = ExtractionPlan(request)
         with plan.keeping_errors():
             plan.recording = Recording(request.recording, people.options)
             for name, enrollment in request.enrollments.items():
@@ -107,7 +107,7 @@ def make_plans(requests: Iterable[Request], people: People, wants_speech: bool) 
     yield from _completed(group, people, wants_speech)
 
 
-def _completed(plans: list[Plan], people: People, wants_speech: bool) -> list[Plan]:
+def _completed(plans: list[ExtractionPlan], people: People, wants_speech: bool) -> list[ExtractionPlan]:
     people.encoded(_people_in(plans))
     undiarized = [plan for plan in plans if not plan.error and plan.request.diarization is None]
     found = _speech_in(undiarized, people, wants_speech)
@@ -126,16 +126,16 @@ def _completed(plans: list[Plan], people: People, wants_speech: bool) -> list[Pl
     return plans
 
 
-def _people_in(plans: Sequence[Plan]) -> list[Person]:
+def _people_in(plans: Sequence[ExtractionPlan]) -> list[Person]:
     return [target.person for plan in plans for target in plan.targets.values() if target.person]
 
 
-def _is_for_everyone(plan: Plan, people: People) -> bool:
+def _is_for_everyone(plan: ExtractionPlan, people: People) -> bool:
     """With their number given, the speakers beside the enrolled ones are wanted too."""
     return not plan.targets or (people.options.num_speakers is not None and not plan.request.is_for_one)
 
 
-def _speech_in(plans: list[Plan], people: People, wants_speech: bool) -> dict[Plan, Speech]:
+def _speech_in(plans: list[ExtractionPlan], people: People, wants_speech: bool) -> dict[ExtractionPlan, Speech]:
     """What the segmentation model finds, for each plan that needs it and can have it."""
     needing = []
     for plan in plans:
@@ -159,7 +159,7 @@ def _speech_in(plans: list[Plan], people: People, wants_speech: bool) -> dict[Pl
     return found
 
 
-def _mute_others(plan: Plan, speakers: Speakers, people: People) -> dict[str, str | None]:
+def _mute_others(plan: ExtractionPlan, speakers: Speakers, people: People) -> dict[str, str | None]:
     """Leave out of each enrolled person's track what only others say. Returns which speaker each of them is."""
     voiceprints = {name: people.voiceprint(target.person) for name, target in plan.targets.items() if target.person}
     matches = identify(speakers, voiceprints)
@@ -173,7 +173,7 @@ def _mute_others(plan: Plan, speakers: Speakers, people: People) -> dict[str, st
     return matches
 
 
-def _follow_diarization(plan: Plan, diarization: Diarization) -> None:
+def _follow_diarization(plan: ExtractionPlan, diarization: Diarization) -> None:
     request, recording, index = plan.request, plan.recording, TurnIndex(diarization)
     turns = index.turns(recording.name, recording.info.seconds)
     everyone = speakers_named(turns, request.speaker, index.origin)
@@ -187,7 +187,7 @@ def _follow_diarization(plan: Plan, diarization: Diarization) -> None:
     plan.targets = {name: _in_turns(name, person, activity) for name, person in enrolled.items()}
 
 
-def _find_everyone(plan: Plan, speakers: Speakers, people: People) -> None:
+def _find_everyone(plan: ExtractionPlan, speakers: Speakers, people: People) -> None:
     """A target for each speaker that is found. One who is recognised takes the name of their enrollment."""
     if not speakers.turns and not plan.targets:
         raise ValueError(f"{plan.recording.name}: no speech was found in it")

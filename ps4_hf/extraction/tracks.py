@@ -16,20 +16,17 @@ from ..model.network import PS4Network
 from ..speakers import find_speakers
 from .enrollment import Enrollment, Enrollments
 from .inference import Inference
-from .level import Change
 from .options import Options
 from .people import People
 from .recording import Joiner, Recording
 from .rest import without_voice
-from .stretches import Stretch, cut, pooled, separated
-from .targets import EXTRACTING, Plan, Progress, Request, make_plans
+from .stretches import Failure, Stretch, cut, pooled, separated
+from .summary import Summary
+from .targets import EXTRACTING, ExtractionPlan, Progress, Request, make_plans
 
 logger = logging.getLogger(__name__)
 
 SHORTEST_PAUSE, SHORTEST_SPEECH = 0.5, 0.15  # seconds, in what is reported as speech
-NOTABLE_SECONDS = 2.0  # less than this is not worth a note
-EMPTY_SHARE = 0.05  # of the energy, below which a track is nearly silent
-FAILURE_SHARE = 0.02  # an extraction that changes less of the energy while others talk has failed
 
 
 @dataclass
@@ -106,14 +103,11 @@ def extract_many(
 class Extraction:
     """One recording's tracks as they are computed: iterate over their `blocks`, or take the `tracks` whole."""
 
-    def __init__(self, plan: Plan, stretches: Iterator[Stretch], options: Options) -> None:
-        self.plan, self.request, self.options, self._stretches = plan, plan.request, options, stretches
-        self._first = next(stretches)
+    def __init__(self, plan: ExtractionPlan, stretches: Iterator[Stretch | Failure], options: Options) -> None:
+        self.plan, self.request, self.options = plan, plan.request, options
         self.seconds = 0.0  # done so far
-        self._speech: dict[str, list[Span]] = {name: [] for name in plan.targets}
-        self._restored = dict.fromkeys(plan.targets, 0.0)
-        self._energies = {name: np.zeros(2) for name in plan.targets}
-        self._changes = dict.fromkeys(plan.targets, Change())
+        self._first, self._later = next(stretches), stretches
+        self._summaries = {name: Summary() for name in plan.targets}
 
     @property
     def sampling_rate(self) -> int:
@@ -121,7 +115,7 @@ class Extraction:
 
     def speakers(self) -> list[str]:
         """The tracks' names. If the recording couldn't be begun, this raises the cause."""
-        if self._first.error:
+        if isinstance(self._first, Failure):
             raise self._first.error
         return list(self.plan.targets)
 
@@ -130,34 +124,34 @@ class Extraction:
         names = self.speakers()
         recording, rate = self.plan.recording, self.sampling_rate
         joiners = {name: Joiner(recording.info if self.options.keep_rate else None) for name in names}
-        reader = recording.channels(rate) if self.options.rest else None
-        for stretch in chain([self._first], self._stretches):
-            if stretch.error:
+        channels = recording.channels(rate) if self.options.rest else None
+        start = end = 0  # of the block, in frames of the output
+        for stretch in chain([self._first], self._later):
+            if isinstance(stretch, Failure):
                 raise stretch.error
-            assert stretch.window
-            voices = {name: joiners[name].push(part.voice, stretch.window.last) for name, part in stretch.parts.items()}
-            channels = reader.read(len(next(iter(voices.values())))) if reader else None
+            block = {}
             for name, part in stretch.parts.items():
-                self._speech[name] += part.speech
-                self._restored[name] += part.restored
-                self._energies[name] += part.energies
-                self._changes[name] += part.change
-            self.seconds = (stretch.window.start + len(stretch.window.samples)) / SAMPLE_RATE
-            yield {
-                name: (voice, None if channels is None else without_voice(channels, recording.weights, voice, rate))
-                for name, voice in voices.items()
-            }
+                voice = joiners[name].push(part.voice, stretch.window.last)
+                end = start + len(voice)
+                rest = without_voice(channels.read(start, end), recording.weights, voice, rate) if channels else None
+                block[name] = voice, rest
+                self._summaries[name].add(part.summary)
+            start = end
+            self.seconds = stretch.window.span[1]
+            yield block
             self.request.progress(EXTRACTING, self.seconds)
 
     def tracks(self) -> dict[str, Track]:
         """All of it in memory. The tracks' notes are logged too."""
         blocks, tracks = list(self.blocks()), {}
-        for name in self.plan.targets:
+        for name, target in self.plan.targets.items():
             voices, rests = zip(*(block.pop(name) for block in blocks), strict=True)
             rest = np.concatenate(rests) if self.options.rest else None
-            facts = self.speech(name), self.plan.targets[name].muted, self.notes(name)
-            tracks[name] = Track(np.concatenate(voices), self.sampling_rate, rest, *facts)
-            for note in tracks[name].notes:
+            notes = self.notes(name)
+            tracks[name] = Track(
+                np.concatenate(voices), self.sampling_rate, rest, self.speech(name), target.muted, notes
+            )
+            for note in notes:
                 logger.warning("%s: %s", self.plan.recording.name, note)
         return tracks
 
@@ -166,28 +160,9 @@ class Extraction:
         turns = self.plan.targets[name].turns
         if turns is not None:
             return timeline.clip(turns, 0, self.seconds)
-        joined = timeline.merge(self._speech[name], SHORTEST_PAUSE)
+        joined = timeline.merge(self._summaries[name].speech, SHORTEST_PAUSE)
         return [(start, end) for start, end in joined if end - start >= SHORTEST_SPEECH]
 
     def notes(self, name: str) -> list[str]:
         """What a listener should know about a speaker's track, once the blocks have been read."""
-        change, restored, notes = self._changes[name], self._restored[name], []
-        if self.plan.targets[name].person is None:
-            notes.append(f"{name} hardly talks alone, so their turns are kept as recorded, with other voices in them")
-        heard, kept = self._energies[name]
-        if kept < EMPTY_SHARE * heard:
-            notes.append(
-                f"the track of {name} is nearly silent; if they do talk here, give a longer enrollment, "
-                "best a time in this recording"
-            )
-        if restored >= NOTABLE_SECONDS:
-            notes.append(
-                f"the model removed {restored:.0f} s in which {name} talks alone, so the recording is used there; "
-                "it may also miss them in overlaps"
-            )
-        if change.seconds >= NOTABLE_SECONDS and change.difference < FAILURE_SHARE * change.energy:
-            notes.append(
-                f"separating {name} didn't work: someone else talks for {change.seconds:.0f} s, and the output there "
-                "is nearly the recording; try another model, or a longer enrollment"
-            )
-        return notes
+        return self._summaries[name].notes(name, is_enrolled=self.plan.targets[name].person is not None)

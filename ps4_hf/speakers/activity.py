@@ -1,9 +1,10 @@
 """Who talks in each frame, from the segmentation model's overlapping windows.
 
 Each window's three local speakers are put in the order that best continues the windows before it, and the windows are
-averaged. That gives three lanes. A lane is one person for some seconds, and after a silence it may be someone else.
+averaged. A local speaker is then one person for some seconds, but after a silence it may be someone else.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
@@ -13,17 +14,18 @@ import numpy as np
 from ..audio import SAMPLE_RATE, Samples
 from ..teachers.segmentation import CLASSES, HOP, Segmentation
 
-LANES = 3
+LOCAL_SPEAKERS = 3
 FRAME_SECONDS = HOP / SAMPLE_RATE
 WINDOW, STEP = 592, 148  # frames: 10 s and 2.5 s
 SECTION = 32 * STEP  # frames that are finished at a time
 WINDOWS_AT_ONCE = 256  # bounds the memory for many short recordings
-TALKS = np.array([[lane in talking for lane in range(LANES)] for talking in CLASSES], np.float32)  # [classes, lanes]
-# For each order of the lanes, where each class goes.
+# [classes, local speakers]: who talks in each class.
+TALKS = np.array([[local in talking for local in range(LOCAL_SPEAKERS)] for talking in CLASSES], np.float32)
+# For each order of the local speakers, where each class goes.
 ORDERS = np.array(
     [
-        [CLASSES.index(tuple(sorted(order[lane] for lane in talking))) for talking in CLASSES]
-        for order in permutations(range(LANES))
+        [CLASSES.index(tuple(sorted(order[local] for local in talking))) for talking in CLASSES]
+        for order in permutations(range(LOCAL_SPEAKERS))
     ]
 )
 TAPER = np.hamming(WINDOW).astype(np.float32)[:, None]  # the model is least sure at a window's ends
@@ -50,8 +52,10 @@ def sections(blocks: Iterable[Samples], segmentation: Segmentation) -> Iterator[
             samples = np.concatenate(held) if len(held) > 1 else held[0]
             sums = _summed(segmentation.probabilities(np.stack(_windows(samples[:needed]))), needed, carried)
             yield _section(first, samples[: SECTION * HOP], sums[:SECTION])
-            held, count = [samples[SECTION * HOP :]], count - SECTION * HOP
-            first, carried = first + SECTION, sums[SECTION:]
+            held = [samples[SECTION * HOP :]]
+            carried = sums[SECTION:]
+            count -= SECTION * HOP
+            first += SECTION
     if count:
         samples = np.concatenate(held)
         sums = _summed(segmentation.probabilities(np.stack(_windows(samples))), count, carried)
@@ -78,7 +82,7 @@ def _starts(samples: int) -> list[int]:
 
 
 def _frames(samples: int) -> int:
-    return -(-samples // HOP)
+    return math.ceil(samples / HOP)
 
 
 def _windows(samples: Samples) -> list[Samples]:

@@ -16,7 +16,7 @@ LEAST_SPLIT, TYPICAL_SECONDS = 0.5, 3.0  # and no nearer than this share of what
 LEAST_SHARE, ENOUGH_SECONDS = 0.03, 10.0  # a speaker has this share of the speech, or this many seconds
 MOST_STRAYS = 20  # clusters too small to be speakers, which a cut for a given count may leave
 OVERLAPPED = 0.15  # the worth of a second in overlap, against one alone
-SUPPORT = 0.5  # the worth of a neighbour in the same lane, in seconds alone
+SUPPORT = 0.5  # the worth of a neighbour with the same local speaker, in seconds alone
 AT_ONCE = 0.25  # seconds that two segments share, from which they are two people
 
 
@@ -68,7 +68,7 @@ def _voices(segments: Sequence[Segment], scale: Scale, least: float, num_speaker
 def _assign(segments: Sequence[Segment], scores: np.ndarray) -> tuple[np.ndarray, list[int]]:
     """Each segment's label, and the segments during which every speaker is talking already.
 
-    The longest choose first. A short or overlapped segment's `scores` say little, so its lane has a say too.
+    The longest choose first. A short or overlapped segment's `scores` say little, so its neighbours have a say too.
     """
     weights = np.array([_weight(segment) for segment in segments])
     labels, unexplained = np.full(len(segments), -1), []
@@ -76,7 +76,7 @@ def _assign(segments: Sequence[Segment], scores: np.ndarray) -> tuple[np.ndarray
     for index in np.argsort(-weights, kind="stable"):
         total, talking = weights[index] * scores[index], np.zeros(scores.shape[1], bool)
         for other, gap in nearby[index]:
-            if segments[other].lane == segments[index].lane:
+            if segments[other].speaker == segments[index].speaker:
                 total += SUPPORT * (1 - gap / REACH) * min(1, weights[other]) * scores[other]
             elif labels[other] >= 0 and gap < -AT_ONCE:
                 talking[labels[other]] = True

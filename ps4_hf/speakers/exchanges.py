@@ -39,7 +39,7 @@ def _exchanges(groups: Sequence[Sequence[Segment]]) -> tuple[np.ndarray, np.ndar
     changes = [
         (label, next_label)
         for (segment, label), (following, next_label) in pairwise(labelled)
-        if segment.lane != following.lane and following.start - segment.end < REACH
+        if segment.speaker != following.speaker and following.start - segment.end < REACH
     ]
     seen, expected = np.zeros((2, len(groups), len(groups)))
     for start in range(0, len(changes), EPISODE):

@@ -11,7 +11,7 @@ from ..audio import Samples
 from ..teachers.segmentation import Segmentation
 from .clustering import cluster
 from .similarity import Scale, embeddings, reliable
-from .speech import RELIABLE, Embed, Progress, Segment, Speech, find_speech
+from .speech import RELIABLE, Embed, Segment, Speech, find_speech
 
 TURN_PAUSE = 1.0  # seconds; a shorter pause is part of a turn
 ENROLLMENT_SECONDS = 15.0
@@ -30,21 +30,10 @@ class Speakers:
 
 
 def find_speakers(
-    blocks: Iterable[Samples],
-    segmentation: Segmentation,
-    embed: Embed,
-    num_speakers: int | None = None,
-    progress: Progress | None = None,
+    blocks: Iterable[Samples], segmentation: Segmentation, embed: Embed, num_speakers: int | None = None
 ) -> Speakers:
-    """One pass over mono blocks at 16 kHz, at any level.
-
-    Args:
-        num_speakers: The count, if it is known. Fewer are found if there is too little speech for so many.
-        progress: Is called with the seconds of the recording that are done.
-    """
-    if num_speakers is not None and num_speakers < 1:
-        raise ValueError(f"the number of speakers must be 1 or more, not {num_speakers}")
-    return speakers_in(find_speech(blocks, segmentation, embed, progress), num_speakers)
+    """One pass over mono blocks at 16 kHz, at any level. Little speech may give fewer than `num_speakers`."""
+    return speakers_in(find_speech(blocks, segmentation, embed), num_speakers)
 
 
 def speakers_in(speech: Speech, num_speakers: int | None = None) -> Speakers:

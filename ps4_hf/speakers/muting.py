@@ -1,4 +1,4 @@
-"""Where only other people than an enrolled one talk. Losing her words is worse than keeping theirs, so doubt keeps."""
+"""Where only other people than an enrolled one talk. In doubt nothing is muted, so that the target loses no words."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ SHORTEST = 0.3  # seconds
 @dataclass(frozen=True)
 class Muting:
     muted: list[Span]  # only other people talk, surely
-    target: list[Span]  # the target talks, or someone who may be her
+    target: list[Span]  # the target talks, or someone who may be the target
     others: list[Span]  # someone else clearly talks, alone or not
 
 
@@ -30,8 +30,7 @@ def find_muting(speakers: Speakers, voiceprint: np.ndarray) -> Muting:
     """What to silence of a recording for one enrolled person, who may be absent from it."""
     speech = speakers.speech
     strangers = _strangers(speakers, voiceprint)
-    known = {id(segment) for segment in strangers}
-    target = timeline.merge(segment.span for segment in speech.segments if id(segment) not in known)
+    target = timeline.merge(segment.span for segment in speech.segments if segment not in strangers)
     sure = [span for segment in strangers if segment.doubt < MOST_DOUBT for span in segment.sure]
     kept = [(start - MARGIN, end + MARGIN) for start, end in timeline.subtract(speech.spans, sure)]
     muted = timeline.subtract(timeline.merge(sure, PAUSE), kept)
@@ -40,21 +39,21 @@ def find_muting(speakers: Speakers, voiceprint: np.ndarray) -> Muting:
     return Muting([(start, end) for start, end in muted if end - start >= SHORTEST], target, others)
 
 
-def _strangers(speakers: Speakers, voiceprint: np.ndarray) -> list[Segment]:
-    """The segments that are unlike the target, of speakers who are unlike her."""
+def _strangers(speakers: Speakers, voiceprint: np.ndarray) -> set[Segment]:
+    """The segments that are unlike the target, of speakers who are unlike the target too."""
     if not speakers.centroids:
-        return []
+        return set()
     scale = speakers.scale
     similarities = {name: float(centroid @ voiceprint) for name, centroid in speakers.centroids.items()}
     best = min(1.0, max(similarities.values()))  # a span of the recording matches itself better than its speaker does
     relative = min(best - BELOW_BEST * chance(voiceprint), scale.others + NEARNESS * (best - scale.others))
     threshold = max(ELSEWHERE - BELOW_USUAL * chance(voiceprint), relative)
     is_heard = best >= least_recognised(scale)
-    strangers = []
+    strangers: set[Segment] = set()
     for name, own in speakers.alone.items():
         if similarities[name] < threshold and not _may_hide_target(own, speakers.speech.segments, is_heard):
             scores = scale.vectors(own) @ voiceprint
-            strangers += [segment for segment, score in zip(own, scores, strict=True) if score < threshold]
+            strangers.update(segment for segment, score in zip(own, scores, strict=True) if score < threshold)
     return strangers
 
 

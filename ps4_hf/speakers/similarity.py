@@ -13,7 +13,7 @@ import numpy as np
 
 from .speech import RELIABLE, Segment
 
-REACH = 5.0  # seconds apart, within which the lanes tell whether two segments are one person
+REACH = 5.0  # seconds apart, within which the local speakers tell whether two segments are one person
 LEAST_COSINE = 0.05
 # A few seconds hold too few pairs to measure anything, so each median also counts a guess, this many times.
 GUESSED_NOISE, GUESSED_OTHERS, GUESSES = 1.5, 0.2, 3
@@ -50,11 +50,11 @@ class Scale:
 
     @classmethod
     def of(cls, segments: Sequence[Segment]) -> Self:
-        """Neighbours in one lane are one person, and those in different lanes are two."""
+        """Neighbours with one local speaker are one person, and other neighbours are two."""
         segments = reliable(segments)
         pairs = [(segments[a], segments[b]) for a, own in enumerate(neighbours(segments)) for b, _ in own if a < b]
         cosines = np.array([np.dot(*embeddings(pair)) for pair in pairs])
-        same = np.array([first.lane == second.lane for first, second in pairs], bool)
+        same = np.array([first.speaker == second.speaker for first, second in pairs], bool)
         seconds = np.array([[segment.solo_seconds for segment in pair] for pair in pairs]).reshape(-1, 2)
         noises = (1 / cosines.clip(LEAST_COSINE, 1) - 1) / (1 / seconds).mean(1)
         noise = float(np.median([*noises[same], *[GUESSED_NOISE] * GUESSES]))

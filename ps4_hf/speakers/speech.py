@@ -1,19 +1,19 @@
 """A recording's speech, cut into short segments of one person each, with an embedding for every segment."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
 
 from ..annotations import timeline
-from ..annotations.timeline import Span
+from ..annotations.timeline import Span, Turn
 from ..audio import SAMPLE_RATE, Samples
 from ..teachers.segmentation import HOP, Segmentation
-from .activity import FRAME_SECONDS, LANES, TALKS, Section, sections, whole_sections
+from .activity import FRAME_SECONDS, LOCAL_SPEAKERS, TALKS, Section, sections, whole_sections
 
 Embed: TypeAlias = Callable[[Sequence[Samples]], np.ndarray]  # clips of any lengths and levels to [clips, size]
-Progress: TypeAlias = Callable[[float], object]  # is told the seconds of the recording that are done
 
 SPEECH, OVERLAP = 0.4, 0.4  # probabilities from which one person, and a second, is taken to talk
 UNLIKELY = 0.15  # the probability of another person, below which a frame is surely one person's
@@ -23,25 +23,14 @@ SHORTEST_CLIP = 0.3  # seconds that are embedded
 RELIABLE = 0.8  # seconds alone, from which a segment's embedding can stand for a person
 
 
-@dataclass
-class Segment:
-    """A few seconds of one person."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Segment(Turn):
+    """A turn of a few seconds. Its `speaker` is a local one, which tells people apart only among its neighbours."""
 
-    start: float
-    end: float
-    lane: int
     solo: list[Span]  # where nobody else talks
     sure: list[Span]  # where nobody else is even likely to
     doubt: float  # the mean probability that two people talk
     embedding: np.ndarray | None = field(default=None, repr=False)  # of unit length
-
-    @property
-    def span(self) -> Span:
-        return self.start, self.end
-
-    @property
-    def duration(self) -> float:
-        return self.end - self.start
 
     @property
     def solo_seconds(self) -> float:
@@ -65,13 +54,15 @@ def find_speech(
     blocks: Iterable[Samples],
     segmentation: Segmentation,
     embed: Embed | None = None,
-    progress: Progress | None = None,
+    progress: Callable[[float], object] | None = None,
     *,
     solo_only: bool = False,
 ) -> Speech:
     """One pass over mono blocks at 16 kHz. Without `embed`, the result tells only when anyone talks.
 
-    `solo_only` embeds just the segments in which one person talks alone, which is all that muting needs.
+    Args:
+        progress: Is told the seconds of the recording that are done.
+        solo_only: Whether to embed just the segments in which one person talks alone, which is all that muting needs.
     """
     speech = Speech(0.0, [])
     for section in sections(blocks, segmentation):
@@ -95,31 +86,37 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def _speech_of(parts: Sequence[Section], embed: Embed | None, solo_only: bool) -> list[Speech]:
-    found = [Speech((part.first * HOP + len(part.samples)) / SAMPLE_RATE, []) for part in parts]
-    clips, embedded = [], []
-    for section, speech in zip(parts, found, strict=True):
-        speech.segments = _segments(section, speech.seconds)
-        for segment in speech.segments:
-            if solo_only and segment.solo_seconds < RELIABLE:
-                continue
-            spans = segment.solo if segment.solo_seconds >= SHORTEST_CLIP else [segment.span]
-            bounds = np.round(np.array(spans) * SAMPLE_RATE).astype(int) - section.first * HOP
-            clip = np.concatenate([section.samples[start:end] for start, end in bounds])
-            if len(clip) >= SHORTEST_CLIP * SAMPLE_RATE:
-                clips.append(clip)
-                embedded.append(segment)
+    found = []
+    clips = {}  # by their segment's place: its section, and its index there
+    for number, section in enumerate(parts):
+        seconds = (section.first * HOP + len(section.samples)) / SAMPLE_RATE
+        found.append(Speech(seconds, _segments(section, seconds)))
+        for index, segment in enumerate(found[-1].segments):
+            clip = _clip(segment, section)
+            if len(clip) >= SHORTEST_CLIP * SAMPLE_RATE and (segment.solo_seconds >= RELIABLE or not solo_only):
+                clips[number, index] = clip
     if embed and clips:
-        for segment, embedding in zip(embedded, unit(embed(clips)), strict=True):
-            segment.embedding = embedding
+        for (number, index), embedding in zip(clips, unit(embed(list(clips.values()))), strict=True):
+            segments = found[number].segments
+            segments[index] = replace(segments[index], embedding=embedding)
     return found
+
+
+def _clip(segment: Segment, section: Section) -> Samples:
+    """What is embedded of a segment: its solo spans, unless they are too short."""
+    spans = segment.solo if segment.solo_seconds >= SHORTEST_CLIP else [segment.span]
+    bounds = np.round(np.array(spans) * SAMPLE_RATE).astype(int) - section.first * HOP
+    return np.concatenate([section.samples[start:end] for start, end in bounds])
 
 
 def _segments(section: Section, end_seconds: float) -> list[Segment]:
     talkers = TALKS.sum(1)
-    anyone, several = (section.probabilities[:, talkers >= count].sum(1) for count in (1, 2))
-    lanes = section.probabilities @ TALKS
-    ranks = (-lanes).argsort(1).argsort(1)
-    active = ranks < ((anyone > SPEECH).astype(int) + (several > OVERLAP))[:, None]
+    anyone = section.probabilities[:, talkers >= 1].sum(1)
+    several = section.probabilities[:, talkers >= 2].sum(1)
+    counts = (anyone > SPEECH).astype(int) + (several > OVERLAP)
+    talking = section.probabilities @ TALKS  # [frames, local speakers]
+    ranks = (-talking).argsort(1).argsort(1)
+    active = ranks < counts[:, None]  # the likeliest, as many as talk
 
     def seconds(frame: int) -> float:
         return min(float((section.first + frame) * FRAME_SECONDS), end_seconds)
@@ -128,15 +125,16 @@ def _segments(section: Section, end_seconds: float) -> list[Segment]:
         return [(seconds(frames[0] + start), seconds(frames[0] + stop)) for start, stop in timeline.runs(mask[frames])]
 
     segments = []
-    for lane in range(LANES):
-        alone = ~np.delete(active, lane, axis=1).any(1)
-        sure = np.delete(lanes, lane, axis=1).sum(1) < UNLIKELY
-        for start, stop in timeline.merge(timeline.runs(active[:, lane]), PAUSE / FRAME_SECONDS):
-            duration = (stop - start) * FRAME_SECONDS
+    for local in range(LOCAL_SPEAKERS):
+        is_alone = ~np.delete(active, local, axis=1).any(1)
+        is_sure = np.delete(talking, local, axis=1).sum(1) < UNLIKELY
+        for first, stop in timeline.merge(timeline.runs(active[:, local]), PAUSE / FRAME_SECONDS):
+            duration = (stop - first) * FRAME_SECONDS
             if duration < SHORTEST:
                 continue
-            for frames in np.array_split(np.arange(start, stop, dtype=int), int(np.ceil(duration / LONGEST))):
-                bounds = seconds(frames[0]), seconds(frames[-1] + 1)
+            for frames in np.array_split(np.arange(first, stop, dtype=int), math.ceil(duration / LONGEST)):
+                start, end = seconds(frames[0]), seconds(frames[-1] + 1)
+                solo, sure = spans(frames, is_alone), spans(frames, is_sure)
                 doubt = float(several[frames].mean())
-                segments.append(Segment(*bounds, lane, spans(frames, alone), spans(frames, sure), doubt))
+                segments.append(Segment(start, end, str(local), solo=solo, sure=sure, doubt=doubt))
     return sorted(segments, key=lambda segment: segment.start)

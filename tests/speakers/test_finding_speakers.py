@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.conversations import conversation, covered
+from support.conversations import conversation, covered, solo_segment
 
 from ps4_hf import audio
 from ps4_hf.annotations import timeline
 from ps4_hf.audio import SAMPLE_RATE
 from ps4_hf.speakers import Speech, find_speakers, find_speech, find_speech_in_clips, speakers_in
 from ps4_hf.speakers.activity import FRAME_SECONDS, ORDERS
-from ps4_hf.speakers.speech import Segment, unit
+from ps4_hf.speakers.speech import unit
 from ps4_hf.teachers.segmentation import CLASSES, HOP
 
 SCRIPT = ("john", 0.5), ("ljspeech", 7), ("john", 11), ("ljspeech", 18)
@@ -33,10 +33,10 @@ def made_up(people, size=64, shared=0.0):
     rng = np.random.default_rng(0)
     voices = unit(rng.standard_normal((max(people) + 2, size)))
     embeddings = unit(voices[people] + shared * voices[-1] + 0.7 * unit(rng.standard_normal((len(people), size))))
-    lanes = np.cumsum(np.diff(people, prepend=people[0]) != 0) % 3
+    local = np.cumsum(np.diff(people, prepend=people[0]) != 0) % 3
     spans = [(3.0 * index, 3.0 * index + 3) for index in range(len(people))]
-    rows = zip(spans, lanes, embeddings.astype(np.float32), strict=True)
-    return Speech(spans[-1][1], [Segment(*span, lane, [span], [span], 0.0, row) for span, lane, row in rows])
+    rows = zip(spans, local, embeddings.astype(np.float32), strict=True)
+    return Speech(spans[-1][1], [solo_segment(*row) for row in rows])
 
 
 @pytest.mark.parametrize("gain", [1, 1e-4])
@@ -136,11 +136,6 @@ def test_the_count_is_found_whatever_an_encoders_cosines_mean(size, shared, coun
 @pytest.mark.parametrize("count", [1, 2, 3, 4])
 def test_a_given_count_is_obeyed(count):
     assert len(speakers_in(made_up(np.tile(np.arange(3).repeat(4), 10)), count).enrollments) == count
-
-
-def test_a_count_below_one_is_refused():
-    with pytest.raises(ValueError, match="1 or more"):
-        find_speakers([], Oracle(), None, 0)
 
 
 def test_people_keep_their_names_for_hours():

@@ -8,6 +8,7 @@ from scipy import signal
 from ps4_hf.annotations import timeline
 from ps4_hf.annotations.timeline import Turn
 from ps4_hf.audio import SAMPLE_RATE
+from ps4_hf.speakers.speech import Segment
 from ps4_hf.teachers.segmentation import Segmentation
 from ps4_hf.teachers.speaker import SpeakerEncoder
 
@@ -55,6 +56,10 @@ def elsewhere(clip, seed=0):
     band = rng.uniform(120, 450), rng.uniform(3000, 7000)
     heard = signal.sosfilt(signal.butter(4, band, "bandpass", fs=SAMPLE_RATE, output="sos"), noisy)
     return (clip.std() * heard).astype(np.float32)
+
+
+def solo_segment(span, local_speaker, embedding):
+    return Segment(*span, str(local_speaker), solo=[span], sure=[span], doubt=0.0, embedding=embedding)
 
 
 def covered(spans, by):

@@ -1,6 +1,6 @@
 """What Whisper hears of a speaker: their speech alone, packed into passages of up to 30 s."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from ... import audio
 from ...annotations import timeline
 from ...annotations.timeline import Span
 from ...audio import SAMPLE_RATE, Samples, Source
+from ..reader import BlockReader
 from ..recording import Recording
 from ..spans import FRAME, frames_of, gathered, scattered, widened
 
@@ -99,8 +100,8 @@ def passages(speaker: str, voice: Voice, recording: Recording | None) -> Iterato
 
 
 def _pieces(voice: Voice, recording: Recording | None) -> Iterator[Piece]:
-    track = _Reader(audio.stream(voice.audio, voice.sampling_rate))
-    mixture = _Reader(recording.stream()) if recording and voice.alone else None
+    track = BlockReader(audio.stream(voice.audio, voice.sampling_rate))
+    mixture = BlockReader(recording.stream()) if recording and voice.alone else None
     shared = np.array(widened(timeline.subtract(voice.speech, voice.alone), MARGIN)).reshape(-1, 2)
     for span in widened(list(voice.speech), MARGIN):
         start, end = (max(0, round(time * SAMPLE_RATE)) for time in span)
@@ -116,7 +117,7 @@ def _pieces(voice: Voice, recording: Recording | None) -> Iterator[Piece]:
             start = rest.start
 
 
-def _with_recording(piece: Piece, mixture: "_Reader", shared: np.ndarray) -> Piece:
+def _with_recording(piece: Piece, mixture: BlockReader, shared: np.ndarray) -> Piece:
     """The recording, fading to the track in the `shared` spans."""
     start, end = piece.span
     recorded = mixture.read(piece.start, piece.start + len(piece.samples))
@@ -124,19 +125,3 @@ def _with_recording(piece: Piece, mixture: "_Reader", shared: np.ndarray) -> Pie
     spans = timeline.clip(near.tolist(), start, end, relative=True)
     change = piece.samples[: len(recorded)] - recorded
     return Piece(piece.start, recorded + scattered(gathered(change, spans), spans, len(recorded)))
-
-
-class _Reader:
-    """Parts of a stream. It holds nothing from before the last part's start."""
-
-    def __init__(self, blocks: Iterable[Samples]) -> None:
-        self.blocks, self.held, self.end = iter(blocks), np.zeros(0, np.float32), 0
-
-    def read(self, start: int, end: int) -> Samples:
-        parts = [self.held[max(0, start - self.end + len(self.held)) :]]
-        while self.end < end and (block := next(self.blocks, None)) is not None:
-            if self.end + len(block) > start:
-                parts.append(block[max(0, start - self.end) :])
-            self.end += len(block)
-        self.held = np.concatenate(parts) if len(parts) > 1 else parts[0]
-        return self.held[: end - start].copy()

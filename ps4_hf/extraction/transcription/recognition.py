@@ -153,7 +153,7 @@ def _levelled(clip: Samples) -> Samples:
 def looped(tokens: list[int]) -> int:
     """How many of the last tokens only repeat those before them, if Whisper is in a loop."""
     for period in range(1, len(tokens) // 3 + 1):
-        length = period * max(2, -(-LOOP_TOKENS // period))
+        length = period * max(2, math.ceil(LOOP_TOKENS / period))
         if tokens[-length:] == tokens[-length - period : -period]:
             return length
     return 0

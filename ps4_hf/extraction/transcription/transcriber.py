@@ -138,7 +138,8 @@ class Transcriber:
         return Transcript(sorted(turns, key=lambda turn: turn.start), final)
 
     def _batches(self, items: Iterator[Passage]) -> Iterator[list[Passage]]:
-        return iter(lambda: list(islice(items, self.batch_size)), [])
+        while batch := list(islice(items, self.batch_size)):
+            yield batch
 
     def _words(
         self, batch: list[Passage], encoded: torch.Tensor, codes: list[str], report: Callable[[], None]
