@@ -5,6 +5,9 @@
 DATA holds `speech/`, `rooms/` and `noise/`, each with an index.tsv, and `meetings/ami/`. Thresholds are set with
 `--split train`, which shares no reader, site or noise with the test. It needs pyannote.metrics, and `--sherpa` needs
 sherpa-onnx.
+
+Diarization error includes overlap and has no collar. The AMI excerpts guided the muting thresholds and the length of a
+pause, and the test's simulated meetings 0 to 9 guided the rule on taking turns.
 """
 
 import argparse
@@ -133,7 +136,7 @@ def solo_enrollments(recording, turns):
 def simulated_cases(args, count):
     rng = np.random.default_rng(0)
     for number in range(args.first, args.first + count):
-        meeting = simulate(args.data, number, args.split)
+        meeting = simulate(args.data, number, args.split, 60 * args.minutes)
         if args.save:
             args.save.mkdir(parents=True, exist_ok=True)
             save(meeting, args.save / f"meeting{number}")
@@ -341,6 +344,7 @@ def main():
     parser.add_argument("--campplus", type=Path, required=True, help="the CAM++ weights")
     parser.add_argument("--split", choices=["train", "test"], default="test")
     parser.add_argument("--meetings", type=int, default=10, help="how many to simulate")
+    parser.add_argument("--minutes", type=int, default=10, help="of each")
     parser.add_argument("--first", type=int, default=10, help="the first one's number; 0 to 9 shaped the method")
     parser.add_argument("--save", type=Path, help="a folder for the simulated meetings")
     parser.add_argument("--sherpa", action="store_true", help="measure sherpa-onnx instead")

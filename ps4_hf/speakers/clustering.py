@@ -7,13 +7,14 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from .exchanges import rejoined
-from .similarity import REACH, Scale, neighbours, reliable
+from .similarity import REACH, Scale, embeddings, neighbours, reliable
 from .speech import SHORTEST_CLIP, Segment, unit
 
 MOST_CLUSTERED = 3000  # segments, about three hours; a longer recording is sampled evenly
 SPLIT = 0.55  # of the way from one person to two, where clusters stay apart
 LEAST_SPLIT, TYPICAL_SECONDS = 0.5, 3.0  # and no nearer than this share of what such a clip's cosine loses to noise
 LEAST_SHARE, ENOUGH_SECONDS = 0.03, 10.0  # a speaker has this share of the speech, or this many seconds
+CONTINUED = 0.25  # below that share, so much of their speech goes on as their own, and not as someone else's
 MOST_STRAYS = 20  # clusters too small to be speakers, which a cut for a given count may leave
 OVERLAPPED = 0.15  # the worth of a second in overlap, against one alone
 SUPPORT = 0.5  # the worth of a neighbour with the same local speaker, in seconds alone
@@ -23,7 +24,10 @@ AT_ONCE = 0.25  # seconds that two segments share, from which they are two peopl
 def cluster(segments: Sequence[Segment], scale: Scale, num_speakers: int | None = None) -> list[list[Segment]]:
     """Each speaker's segments, in order of first appearance."""
     least = min(ENOUGH_SECONDS, LEAST_SHARE * sum(segment.duration for segment in segments))
-    voices = _voices(reliable(segments), scale, least, num_speakers)
+    alone = reliable(segments)
+    voices = _voices(alone, scale, least, num_speakers)
+    if voices and not num_speakers:
+        voices = _without_strays(voices, alone)
     count = max(1, len(voices))
     scores = np.zeros((len(segments), count))
     for index, segment in enumerate(segments):
@@ -63,6 +67,21 @@ def _voices(segments: Sequence[Segment], scale: Scale, least: float, num_speaker
         cuts = (speakers(count, "maxclust") for count in range(num_speakers, num_speakers + MOST_STRAYS))
         groups = min(cuts, key=lambda cut: abs(len(cut) - num_speakers))[:num_speakers]
     return [unit(scale.centroid(group)) for group in groups]
+
+
+def _without_strays(voices: list[np.ndarray], segments: Sequence[Segment]) -> list[np.ndarray]:
+    """Over an hour, a person's odd segments add up to a small cluster. It lies scattered in that person's turns."""
+    labels = (embeddings(segments) @ np.transpose(voices)).argmax(1)
+    continued, followed = np.zeros((2, len(voices)))
+    for index, nearby in enumerate(neighbours(segments)):
+        for other, _ in nearby:
+            if segments[other].speaker == segments[index].speaker:
+                followed[labels[index]] += 1
+                continued[labels[index]] += labels[other] == labels[index]
+    seconds = np.bincount(labels, [segment.solo_seconds for segment in segments], minlength=len(voices))
+    is_small = seconds < min(LEAST_SHARE * seconds.sum(), seconds.max())
+    is_stray = is_small & (continued < CONTINUED * followed)
+    return [voice for voice, stray in zip(voices, is_stray, strict=True) if not stray]
 
 
 def _assign(segments: Sequence[Segment], scores: np.ndarray) -> tuple[np.ndarray, list[int]]:

@@ -1,4 +1,5 @@
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -136,6 +137,17 @@ def test_the_count_is_found_whatever_an_encoders_cosines_mean(size, shared, coun
 @pytest.mark.parametrize("count", [1, 2, 3, 4])
 def test_a_given_count_is_obeyed(count):
     assert len(speakers_in(made_up(np.tile(np.arange(3).repeat(4), 10)), count).enrollments) == count
+
+
+@pytest.mark.parametrize("hours", [1, 4])
+def test_a_persons_odd_segments_do_not_add_up_to_a_speaker(hours):
+    """In every twelfth turn of the first person, one segment sounds like a third person."""
+    people = np.tile(np.repeat([0, 1], 5), 120 * hours)
+    speech = made_up(people)
+    odd = made_up(np.full(len(people), 3)).segments
+    for index in range(2, len(people), 120):
+        speech.segments[index] = replace(speech.segments[index], embedding=odd[index].embedding)
+    assert len(speakers_in(speech).enrollments) == 2
 
 
 def test_people_keep_their_names_for_hours():

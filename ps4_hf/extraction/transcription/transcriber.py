@@ -50,7 +50,12 @@ class Languages:
 
 
 class Transcriber:
-    """Any Whisper on the Hub or in a folder. Without `language`, it finds each speaker's."""
+    """Any Whisper on the Hub or in a folder. Without `language`, it finds each speaker's.
+
+    Whisper hears only a speaker's speech, packed into passages of 30 s, and hears the rest again if it loops or stops
+    early. Three or more words are dropped if they can't fit into their time, or were guessed from under 3 s. Two or
+    more words in a row on two tracks at once stay only where Whisper is surer of them.
+    """
 
     def __init__(
         self, source: str, language: str | None = None, device: str | torch.device = "cpu", precision: str = "auto"
