@@ -77,8 +77,8 @@ def _check_format(metadata: Mapping[str, str], path: Path) -> None:
 
 
 def _checksum(arrays: Mapping[str, np.ndarray], fields: str) -> str:
-    """A CRC-32 of the fields, and of the arrays by name. safetensors itself doesn't notice a changed value."""
+    """A CRC-32 of the fields and the arrays. safetensors itself doesn't notice a changed value."""
     total = zlib.crc32(fields.encode())
     for name, array in sorted(arrays.items()):
-        total = zlib.crc32(name.encode() + array.tobytes(), total)
+        total = zlib.crc32(f"{name} {array.dtype} {array.shape}".encode() + array.tobytes(), total)
     return f"{total:08x}"

@@ -57,10 +57,17 @@ def span_of(piece: object) -> Span | None:
 
 
 def pieces_of(enrollment: Enrollment) -> list[Any]:
+    """One person's clips and spans, or their one saved speaker."""
     is_list = isinstance(enrollment, tuple | list) and span_of(enrollment) is None
-    pieces = list(cast(Sequence[Any], enrollment)) if is_list else [enrollment]
+    pieces: list[Any] = list(cast(Sequence[Any], enrollment)) if is_list else [enrollment]
     if not pieces:
         raise ValueError("enrollment: the list is empty")
+    saved = [piece for piece in pieces if isinstance(piece, EnrolledSpeaker) or is_speaker_file(piece)]
+    if saved and len(pieces) > 1:
+        raise ValueError(
+            f"{audio.name_of(saved[0], 'enrollment')}: a saved speaker can't be joined with other enrollments; "
+            "name each person, as in --enroll ann=ann.safetensors, or enroll all of one person's clips at once"
+        )
     return pieces
 
 
@@ -71,15 +78,9 @@ def is_named(enrollments: object) -> TypeGuard[Mapping[str, Enrollment]]:
 
 def saved_speaker(pieces: Sequence[Any]) -> EnrolledSpeaker | None:
     """The enrolled speaker that the pieces are or name. None if they are audio."""
-    saved = [piece for piece in pieces if isinstance(piece, EnrolledSpeaker) or is_speaker_file(piece)]
-    if not saved:
-        return None
-    if len(pieces) > 1:
-        raise ValueError(
-            f"{audio.name_of(saved[0], 'enrollment')}: a saved speaker can't be joined with other enrollments; "
-            "name each person, as in --enroll ann=ann.safetensors, or enroll all of one person's clips at once"
-        )
-    return EnrolledSpeaker.load(saved[0]) if is_speaker_file(saved[0]) else saved[0]
+    if is_speaker_file(pieces[0]):
+        return EnrolledSpeaker.load(pieces[0])
+    return pieces[0] if isinstance(pieces[0], EnrolledSpeaker) else None
 
 
 def check_enrollment(enrollment: Enrollment) -> None:

@@ -10,6 +10,7 @@ from ..audio import Samples, Source
 from ..loading.models import load_model
 from ..model.config import PS4Config
 from ..model.network import PS4Network
+from ..teachers.speaker import SpeakerEncoder
 from .enrolled import EnrolledSpeaker
 from .enrollment import Enrollment
 from .inference import Inference, separate
@@ -60,17 +61,24 @@ class PS4Extractor(PS4Network):
         """
         return extract_voice(self, recording, enrollment, diarization, speaker, **options)
 
-    def enroll(self, enrollment: Enrollment, **options: Any) -> EnrolledSpeaker:
+    def enroll(
+        self,
+        enrollment: Enrollment,
+        *,
+        sampling_rate: int | None = None,
+        precision: str = "auto",
+        verifier: SpeakerEncoder | None = None,
+    ) -> EnrolledSpeaker:
         """Encode a person once. The result, and the file that its `save` writes, then serve as their enrollment.
 
         Any model with this speaker encoder takes them.
 
         Args:
             enrollment: The person alone: audio in any form that `extract` takes, or a list of clips.
-            options: `sampling_rate`, `precision` and `verifier`, as in `ps4_hf.Options`.
+            sampling_rate, precision, verifier: As in `ps4_hf.Options`.
         """
-        settings = Options(**options)
-        return People(Inference(self, settings.precision), settings).enroll(enrollment)
+        options = Options(sampling_rate=sampling_rate, verifier=verifier)
+        return People(Inference(self, precision), options).enroll(enrollment)
 
     def separate(self, mixture: Samples, enrollment: Samples, precision: str = "auto") -> Samples:
         """The raw output for a whole clip, as the authors compute it: each input at peak 1, and nothing else done.

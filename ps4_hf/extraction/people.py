@@ -2,15 +2,16 @@
 
 import logging
 import os
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
-from ..audio import SAMPLE_RATE, Samples
+from ..audio import SAMPLE_RATE, Samples, name_of
 from ..io.provenance import bytes_digest
 from ..model.cues import EncodedSpeaker
 from ..speakers import Embed, voiceprint
@@ -57,21 +58,12 @@ class People:
         """Clips that a user gave one name are one person. Others may be a mistake, and are compared."""
         pieces = pieces_of(enrollment)
         self._check_is_no_embedding(pieces)
-        key = _identity(pieces)
-        if (key, is_named) in self._known:
-            return self._known[key, is_named]
-        saved = saved_speaker(pieces)
-        if saved:
-            name = "enrollment" if saved is pieces[0] else str(pieces[0])
-            return self._remember((key, is_named), self._restored(saved, name))
-        clips = read_enrollment(enrollment, recording, self._sampling_rate(pieces, recording))
-        key = key or bytes_digest(clip.data for clip in clips.values())
-        if (key, is_named) in self._known:
-            return self._known[key, is_named]
-        if len(clips) > 1 and not is_named:
-            self._check_is_one(clips)
-        audio = np.concatenate(list(clips.values()))
-        return self._remember((key, is_named), Person(audio, len(audio) / SAMPLE_RATE))
+        identity = _identity(pieces)
+        if identity is None:  # arrays and spans are known only by their samples
+            clips = read_enrollment(enrollment, recording, self._sampling_rate(pieces, recording))
+            identity = bytes_digest(clip.data for clip in clips.values())
+            return self._remembered((identity, is_named), lambda: self._from_clips(clips, is_named))
+        return self._remembered((identity, is_named), lambda: self._from_stored(pieces, is_named))
 
     def encoded(self, people: Sequence[Person]) -> list[EncodedSpeaker]:
         """Each as the network takes them. Those who are new share batches."""
@@ -106,22 +98,26 @@ class People:
             return None
         return found
 
-    def _remember(self, key: Hashable, person: Person) -> Person:
-        if len(self._known) == REMEMBERED:
+    def _remembered(self, key: Hashable, make: Callable[[], Person]) -> Person:
+        if key not in self._known:
+            self._known[key] = make()
+        if len(self._known) > REMEMBERED:
             del self._known[next(iter(self._known))]
-        self._known[key] = person
-        return person
+        return self._known[key]
 
-    def _embedding(self, person: Person) -> np.ndarray:
-        if person.embedding is None:
-            person.embedding = self.embed([person.audio])[0]
-        return person.embedding
+    def _from_stored(self, pieces: list[Any], is_named: bool) -> Person:
+        saved = saved_speaker(pieces)
+        if saved:
+            return self._from_saved(saved, name_of(pieces[0], "enrollment"))
+        return self._from_clips(read_enrollment(pieces), is_named)
 
-    def _set_arrays(self, person: Person, arrays: Mapping[str, np.ndarray]) -> None:
-        person.encoded = from_arrays(arrays, self.inference.model.device)
-        person.embedding = arrays.get(VERIFIER_EMBEDDING if self.options.verifier else "embedding")
+    def _from_clips(self, clips: dict[str, Samples], is_named: bool) -> Person:
+        if len(clips) > 1 and not is_named:
+            self._check_is_one(clips)
+        audio = np.concatenate(list(clips.values()))
+        return Person(audio, len(audio) / SAMPLE_RATE)
 
-    def _restored(self, saved: EnrolledSpeaker, name: str) -> Person:
+    def _from_saved(self, saved: EnrolledSpeaker, name: str) -> Person:
         if set(saved.encoder).isdisjoint(self._encoder_fingerprints):
             raise ValueError(
                 f"{name}: this speaker was enrolled by a model with another speaker encoder; "
@@ -135,6 +131,15 @@ class People:
         person = Person(np.zeros(0, np.float32), saved.seconds)
         self._set_arrays(person, saved.arrays)
         return person
+
+    def _embedding(self, person: Person) -> np.ndarray:
+        if person.embedding is None:
+            person.embedding = self.embed([person.audio])[0]
+        return person.embedding
+
+    def _set_arrays(self, person: Person, arrays: Mapping[str, np.ndarray]) -> None:
+        person.encoded = from_arrays(arrays, self.inference.model.device)
+        person.embedding = arrays.get(VERIFIER_EMBEDDING if self.options.verifier else "embedding")
 
     @cached_property
     def _encoder_fingerprints(self) -> list[str]:

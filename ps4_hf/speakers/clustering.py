@@ -10,7 +10,7 @@ from .exchanges import rejoined
 from .similarity import REACH, Scale, embeddings, neighbours, reliable
 from .speech import SHORTEST_CLIP, Segment, unit
 
-MOST_CLUSTERED = 3000  # segments, about three hours; a longer recording is sampled evenly
+MOST_CLUSTERED = 3000  # segments, two or three hours; a longer recording is sampled evenly
 SPLIT = 0.55  # of the way from one person to two, where clusters stay apart
 LEAST_SPLIT, TYPICAL_SECONDS = 0.5, 3.0  # and no nearer than this share of what such a clip's cosine loses to noise
 LEAST_SHARE, ENOUGH_SECONDS = 0.03, 10.0  # a speaker has this share of the speech, or this many seconds

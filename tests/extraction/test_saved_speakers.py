@@ -115,7 +115,7 @@ def test_mistakes_say_what_to_give(saved, tmp_path):
         ({"enrollment": raw}, "raw output"),
         ({"enrollment": raw.embedding}, "raw output"),
         ({"enrollment": [ENROLLMENT, raw.embedding[0].numpy()]}, "raw output"),
-        ({"enrollment": [saved, ENROLLMENT]}, "can't be joined"),
+        ({"enrollment": [voice("john"), saved]}, "can't be joined"),
         ({"speaker": speaker}, "`speaker` is a person's name"),
     ]:
         with pytest.raises(ValueError, match=cause):
