@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, cast
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from .. import audio
 from ..annotations import timeline
 from ..annotations.timeline import Span, Turn
 from ..audio import SAMPLE_RATE, Samples, Source
+from .enrolled import EnrolledSpeaker, is_speaker_file
 from .pauses import PAUSE_SECONDS, is_steady, without_pauses
+from .reader import BlockReader
 from .spans import slices, without_offset
 
 if TYPE_CHECKING:
@@ -30,8 +32,7 @@ AUDIO_KEYS = frozenset(["array", "raw", "audio", "sampling_rate", "bytes", "path
 TIME = r"\.?\d(?:[\d:.,hms ]|min|sec)*?"
 SPAN = re.compile(rf"(?:from |[\[(])?({TIME}) ?(?:[-\u2010-\u2014\u2212~]|--|-{{1,2}}>|\.\.+|to) ?({TIME})[\])]?")
 
-Piece: TypeAlias = Source | tuple[float, float]
-Enrollment: TypeAlias = Piece | Sequence[Piece]  # of one person
+Enrollment: TypeAlias = EnrolledSpeaker | Source | Span | Sequence[Source | Span]  # of one person
 Enrollments: TypeAlias = Enrollment | Mapping[str, Enrollment]  # or of several, by name
 
 
@@ -41,28 +42,57 @@ def span_of(piece: object) -> Span | None:
         start, end = map(float, piece)
     elif not isinstance(piece, str) or os.path.exists(piece):
         return None
-    elif match := SPAN.fullmatch(text := " ".join(unicodedata.normalize("NFKC", piece).lower().strip("\"'").split())):
-        start, end = map(timeline.parse_time, match.groups())
-    elif re.fullmatch(r"\d+:[\d:.,; -]*", text):
-        raise ValueError(f"the enrollment {piece!r} is not a span: write its start and its end, as in 12:03-12:15")
     else:
-        return None
+        unquoted = unicodedata.normalize("NFKC", piece).lower().strip("\"'")
+        text = " ".join(unquoted.split())
+        match = SPAN.fullmatch(text)
+        if not match and re.fullmatch(r"\d+:[\d:.,; -]*", text):
+            raise ValueError(f"the enrollment {piece!r} is not a span: write its start and its end, as in 12:03-12:15")
+        if not match:
+            return None
+        start, end = map(timeline.parse_time, match.groups())
     if not 0 <= start < end < np.inf:
         raise ValueError(f"{start:g}-{end:g} s: an enrollment's span must start at 0 or later, and end after it starts")
     return start, end
 
 
-def pieces_of(enrollment: Enrollment) -> list[Piece]:
-    one: Any = enrollment
-    pieces = list(one) if isinstance(one, tuple | list) and span_of(one) is None else [one]
+def pieces_of(enrollment: Enrollment) -> list[Any]:
+    """One person's clips and spans, or their one saved speaker."""
+    is_list = isinstance(enrollment, tuple | list) and span_of(enrollment) is None
+    pieces: list[Any] = list(cast(Sequence[Any], enrollment)) if is_list else [enrollment]
     if not pieces:
         raise ValueError("enrollment: the list is empty")
+    saved = [piece for piece in pieces if isinstance(piece, EnrolledSpeaker) or is_speaker_file(piece)]
+    if saved and len(pieces) > 1:
+        raise ValueError(
+            f"{audio.name_of(saved[0], 'enrollment')}: a saved speaker can't be joined with other enrollments; "
+            "name each person, as in --enroll ann=ann.safetensors, or enroll all of one person's clips at once"
+        )
     return pieces
 
 
 def is_named(enrollments: object) -> TypeGuard[Mapping[str, Enrollment]]:
     """Whether a dictionary holds people by name, and not one piece of audio as `datasets` gives it."""
     return isinstance(enrollments, Mapping) and AUDIO_KEYS.isdisjoint(enrollments)
+
+
+def saved_speaker(pieces: Sequence[Any]) -> EnrolledSpeaker | None:
+    """The enrolled speaker that the pieces are or name. None if they are audio."""
+    if is_speaker_file(pieces[0]):
+        return EnrolledSpeaker.load(pieces[0])
+    return pieces[0] if isinstance(pieces[0], EnrolledSpeaker) else None
+
+
+def check_enrollment(enrollment: Enrollment) -> None:
+    """Refuse what is wrong with one person's enrollment whatever the model and the recording."""
+    pieces = pieces_of(enrollment)
+    if saved_speaker(pieces):
+        return
+    clips = [piece for piece in pieces if not span_of(piece)]
+    for clip in clips:
+        audio.info(clip)
+    if len(clips) == len(pieces):
+        read_enrollment(clips)
 
 
 def read_enrollment(
@@ -74,7 +104,8 @@ def read_enrollment(
         role = "enrollment" if len(pieces) == 1 else f"enrollment {number}"
         name, blocks = _opened(piece, recording, sampling_rate, role)
         clips[name] = _speech(blocks, round(MAX_SECONDS * SAMPLE_RATE / len(pieces)), name)
-    if (seconds := sum(map(len, clips.values())) / SAMPLE_RATE) < MIN_SECONDS:
+    seconds = sum(map(len, clips.values())) / SAMPLE_RATE
+    if seconds < MIN_SECONDS:
         raise ValueError(
             f"{' and '.join(clips)}: the enrollment is too short: it has {seconds:.2f} s of sound and needs "
             f"{MIN_SECONDS} s; 5 s or more works best"
@@ -118,16 +149,11 @@ def solo_spans(turns: Sequence[Turn], speaker: str, seconds: float | None) -> li
 
 def read_spans(recording: "Recording", spans: Mapping[str, Sequence[Span]]) -> dict[str, Samples]:
     """Each speaker's spans, joined. The recording is decoded once, however many there are."""
-    wanted = {speaker: slices(list(own)) for speaker, own in spans.items()}
+    reader = BlockReader(recording.stream())
+    wanted = sorted((part.start, part.stop, speaker) for speaker, own in spans.items() for part in slices(list(own)))
     parts: dict[str, list[Samples]] = {speaker: [np.zeros(0, np.float32)] for speaker in spans}
-    last = max((part.stop for own in wanted.values() for part in own), default=0)
-    position = 0
-    for block in recording.stream():
-        for speaker, own in wanted.items():
-            cuts = (block[max(0, part.start - position) : max(0, part.stop - position)] for part in own)
-            parts[speaker] += [cut.copy() for cut in cuts if len(cut)]
-        if (position := position + len(block)) >= last:
-            break
+    for start, stop, speaker in wanted:
+        parts[speaker].append(reader.read(start, stop))
     return {speaker: np.concatenate(own) for speaker, own in parts.items()}
 
 

@@ -11,7 +11,7 @@ from ..audio import Samples
 from ..teachers.segmentation import Segmentation
 from .clustering import cluster
 from .similarity import Scale, embeddings, reliable
-from .speech import RELIABLE, Embed, Progress, Segment, Speech, find_speech
+from .speech import RELIABLE, Embed, Segment, Speech, find_speech
 
 TURN_PAUSE = 1.0  # seconds; a shorter pause is part of a turn
 ENROLLMENT_SECONDS = 15.0
@@ -23,41 +23,34 @@ class Speakers:
 
     turns: list[Turn]  # in order, with overlaps
     enrollments: dict[str, list[Span]]  # the spans that are most surely each of them alone; perhaps none
-    centroids: dict[str, np.ndarray]  # the voices of those who talk alone
+    alone: dict[str, list[Segment]]  # the reliable segments of those who talk alone
+    centroids: dict[str, np.ndarray]  # and their voices
+    scale: Scale
     speech: Speech
 
 
 def find_speakers(
-    blocks: Iterable[Samples],
-    segmentation: Segmentation,
-    embed: Embed,
-    num_speakers: int | None = None,
-    progress: Progress | None = None,
+    blocks: Iterable[Samples], segmentation: Segmentation, embed: Embed, num_speakers: int | None = None
 ) -> Speakers:
-    """One pass over mono blocks at 16 kHz, at any level.
-
-    Args:
-        num_speakers: The count, if it is known. Fewer are found if there is too little speech for so many.
-        progress: Is called with the seconds of the recording that are done.
-    """
-    if num_speakers is not None and num_speakers < 1:
-        raise ValueError(f"the number of speakers must be 1 or more, not {num_speakers}")
-    return speakers_in(find_speech(blocks, segmentation, embed, progress), num_speakers)
+    """One pass over mono blocks at 16 kHz, at any level. Little speech may give fewer than `num_speakers`."""
+    return speakers_in(find_speech(blocks, segmentation, embed), num_speakers)
 
 
 def speakers_in(speech: Speech, num_speakers: int | None = None) -> Speakers:
     """`find_speakers` for speech that has been found and embedded already."""
     scale = Scale.of(speech.segments)
-    turns, centroids = [], {}
+    turns, alone, centroids = [], {}, {}
     enrollments: dict[str, list[Span]] = {}
-    for number, segments in enumerate(cluster(speech.segments, num_speakers), 1):
+    for number, segments in enumerate(cluster(speech.segments, scale, num_speakers), 1):
         name = f"speaker_{number}"
         turns += [Turn(*span, name) for span in timeline.merge((segment.span for segment in segments), TURN_PAUSE)]
         enrollments[name] = []
-        if alone := reliable(segments):
-            centroids[name] = scale.centroid(alone)
-            enrollments[name] = _enrollment(alone, centroids[name])
-    return Speakers(sorted(turns), enrollments, centroids, speech)
+        own = reliable(segments)
+        if own:
+            alone[name] = own
+            centroids[name] = scale.centroid(own)
+            enrollments[name] = _enrollment(own, centroids[name])
+    return Speakers(sorted(turns), enrollments, alone, centroids, scale, speech)
 
 
 def _enrollment(segments: list[Segment], centroid: np.ndarray) -> list[Span]:

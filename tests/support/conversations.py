@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 import torch
+from scipy import signal
 
 from ps4_hf.annotations import timeline
 from ps4_hf.annotations.timeline import Turn
 from ps4_hf.audio import SAMPLE_RATE
+from ps4_hf.speakers.speech import Segment
 from ps4_hf.teachers.segmentation import Segmentation
 from ps4_hf.teachers.speaker import SpeakerEncoder
 
@@ -41,6 +43,23 @@ def conversation(*script):
     for turn, clip in zip(turns, clips, strict=True):
         recording[round(turn.start * SAMPLE_RATE) :][: len(clip)] += clip
     return recording, turns
+
+
+def elsewhere(clip, seed=0):
+    """The clip in a room whose echoes fall by 60 dB in 0.4 s, with noise 20 dB down, through a small microphone."""
+    rng = np.random.default_rng(seed)
+    length = round(0.4 * SAMPLE_RATE)
+    response = rng.standard_normal(length) * np.logspace(0, -3, length)
+    response[0] = 1.25 * np.linalg.norm(response)  # the direct sound
+    wet = signal.fftconvolve(clip, response)[: len(clip)]
+    noisy = wet / wet.std() + 0.1 * rng.standard_normal(len(wet))
+    band = rng.uniform(120, 450), rng.uniform(3000, 7000)
+    heard = signal.sosfilt(signal.butter(4, band, "bandpass", fs=SAMPLE_RATE, output="sos"), noisy)
+    return (clip.std() * heard).astype(np.float32)
+
+
+def solo_segment(span, local_speaker, embedding):
+    return Segment(*span, str(local_speaker), solo=[span], sure=[span], doubt=0.0, embedding=embedding)
 
 
 def covered(spans, by):
