@@ -1,6 +1,6 @@
 """Audio in and out. Inside the package, audio is float32, mono, at `SAMPLE_RATE`."""
 
-from .decoding import Source, Track, name_of
+from .decoding import SoundTrack, Source, name_of
 from .folders import SUFFIXES, LeftOut, Listing, find, scan
 from .reading import (
     MAX_SECONDS,
@@ -25,8 +25,8 @@ __all__ = [
     "LeftOut",
     "Listing",
     "Samples",
+    "SoundTrack",
     "Source",
-    "Track",
     "channel_weights",
     "clock",
     "duration",

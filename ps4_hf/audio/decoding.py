@@ -32,7 +32,7 @@ DAMAGED = "the file is truncated or damaged"
 
 
 @dataclass(frozen=True)
-class Track:
+class SoundTrack:
     """One of a file's sound tracks."""
 
     channels: int  # 0 if it can't be decoded
@@ -48,7 +48,7 @@ class Decoder:
     blocks: Callable[[int], Iterator[np.ndarray]]  # from this frame on; it can be called once
     block_near: Callable[[int], np.ndarray] | None  # without decoding all before it; not to be mixed with `blocks`
     holds_floats: bool  # which, unlike integers and lossy codecs, have no full scale of their own
-    tracks: tuple[Track, ...]
+    tracks: tuple[SoundTrack, ...]
     track: int = 0  # the one that is decoded
     is_exact: bool = True  # whether `seconds` is
 
@@ -63,9 +63,7 @@ def name_of(source: Source, otherwise: str = "audio") -> str:
 def reusable(source: Source, sampling_rate: int) -> tuple[Plain, int]:
     """A source in a form that can be opened again and again, with the rate that it has if it is an array."""
     source, sampling_rate = _unwrapped(source, sampling_rate)
-    torch = sys.modules.get("torch")  # a tensor can only exist once torch is loaded, and loading it takes seconds
-    if torch and isinstance(source, torch.Tensor):
-        return (source.float() if source.is_floating_point() else source).numpy(force=True), sampling_rate
+    source = tensor_to_array(source)
     if isinstance(source, np.ndarray | bytes):
         return source, sampling_rate
     if isinstance(source, str | os.PathLike):
@@ -73,6 +71,33 @@ def reusable(source: Source, sampling_rate: int) -> tuple[Plain, int]:
     if hasattr(source, "read"):
         return source.read(), sampling_rate
     raise TypeError(f"audio must be a path, bytes, a file, an array or a tensor, not {type(source).__name__}")
+
+
+def tensor_to_array(value: Any) -> Any:
+    """A tensor as a NumPy array, and anything else as it is."""
+    torch = sys.modules.get("torch")  # a tensor can only exist once torch is loaded, and loading it takes seconds
+    if not torch or not isinstance(value, torch.Tensor):
+        return value
+    if value.is_floating_point():
+        value = value.float()  # NumPy has no bfloat16
+    return value.numpy(force=True)
+
+
+def check_array(array: np.ndarray) -> None:
+    if array.dtype.kind not in "fiu" or array.ndim not in (1, 2):
+        raise ValueError(f"expected real numbers in one or two dimensions, got {array.dtype} shaped {array.shape}")
+
+
+def to_float(array: np.ndarray) -> np.ndarray:
+    """A float32 copy, with integers brought to full scale 1."""
+    floats = array.astype(np.float32)
+    if array.dtype.kind == "f":
+        return floats
+    # No recorder writes 64-bit samples: those are Python integers, which come from 16-bit audio.
+    bits = 16 if array.dtype.itemsize == 8 else 8 * array.dtype.itemsize
+    scale = 2.0 ** (bits - 1)
+    middle = scale if array.dtype.kind == "u" else 0.0
+    return (floats - middle) / scale
 
 
 @contextmanager
@@ -97,29 +122,27 @@ def _unwrapped(value: Any, rate: int) -> tuple[Any, int]:
     if not isinstance(value, Mapping):
         return value, rate
     for key in ("array", "raw", "audio"):  # as `datasets`, speech recognition and our pipeline call it
-        if (samples := value.get(key)) is not None and value.get("sampling_rate"):
+        samples = value.get(key)
+        if samples is not None and value.get("sampling_rate"):
             return np.asarray(samples) if isinstance(samples, list) else samples, value["sampling_rate"]
-    if source := value.get("bytes") or value.get("path"):
+    source = value.get("bytes") or value.get("path")
+    if source:
         return source, rate
     needed = "`array` with `sampling_rate`, or `bytes`, or `path`"
     raise ValueError(f"a dictionary of audio needs {needed}; this one has {', '.join(map(str, value)) or 'nothing'}")
 
 
 def _array(array: np.ndarray, rate: int) -> Decoder:
-    if array.dtype.kind not in "fiu" or array.ndim not in (1, 2):
-        raise ValueError(f"expected real numbers in one or two dimensions, got {array.dtype} shaped {array.shape}")
+    check_array(array)
     if not array.size:
         raise ValueError("the array is empty")
-    frames = array[:, None] if array.ndim == 1 else array.T if array.shape[0] < array.shape[1] else array
-    middle, scale = 0.0, 1.0
-    if array.dtype.kind != "f":
-        # No recorder writes 64-bit samples: those are Python integers, which come from 16-bit audio.
-        scale = 2.0 ** (15 if array.dtype.itemsize == 8 else 8 * array.dtype.itemsize - 1)
-        middle = scale if array.dtype.kind == "u" else 0.0
+    frames = array.reshape(len(array), -1)
+    if frames.shape[0] < frames.shape[1]:
+        frames = frames.T
 
     def blocks(first: int) -> Iterator[np.ndarray]:
         for start in range(first, len(frames), BLOCK_FRAMES):
-            yield (frames[start : start + BLOCK_FRAMES].astype(np.float32) - middle) / scale
+            yield to_float(frames[start : start + BLOCK_FRAMES])
 
     return _exact(rate, frames.shape[1], len(frames), blocks, can_seek=True, holds_floats=array.dtype.kind == "f")
 
@@ -135,7 +158,7 @@ def _exact(
     def block_near(first: int) -> np.ndarray:
         return next(blocks(first), np.zeros((0, channels), np.float32))
 
-    tracks = (Track(channels),)
+    tracks = (SoundTrack(channels),)
     return Decoder(rate, channels, frames / rate, blocks, block_near if can_seek else None, holds_floats, tracks)
 
 
@@ -157,13 +180,17 @@ def _file(source: str | bytes, track: int | None, stack: ExitStack) -> Decoder:
                 return _seekable(sound)
         except soundfile.LibsndfileError:
             pass  # these containers also hold video and rarer codecs, which FFmpeg reads or reports
+    stream.seek(0)
+    return container_decoder(stack.enter_context(open_container(path or stream)), track)
+
+
+def open_container(source: Any, **options: str) -> av.container.InputContainer:
+    """Open a path or a binary file with FFmpeg."""
+    options["protocol_whitelist"] = "file"  # a playlist that poses as audio must not fetch anything
     try:
-        stream.seek(0)
-        # The whitelist keeps a playlist that poses as audio from fetching anything.
-        container = av.open(path or stream, "r", options={"protocol_whitelist": "file"}, metadata_errors="replace")
+        return av.open(source, "r", options=options, metadata_errors="replace")
     except av.FFmpegError as error:
         raise ValueError("not an audio or video file, or a truncated one") from error
-    return _container(stack.enter_context(container), track)
 
 
 def _is_whole(sound: soundfile.SoundFile) -> bool:
@@ -195,7 +222,10 @@ def _seekable(sound: soundfile.SoundFile) -> Decoder:
     return _exact(sound.samplerate, sound.channels, sound.frames, blocks, sound.seekable(), holds_floats)
 
 
-def _container(container: av.container.InputContainer, number: int | None) -> Decoder:
+def container_decoder(
+    container: av.container.InputContainer, number: int | None, block_frames: int = BLOCK_FRAMES
+) -> Decoder:
+    """The decoder of the sound track with this number, or else of the one that a player would take."""
     streams = container.streams.audio
     if streams:
         _check_track(number, len(streams))
@@ -206,7 +236,7 @@ def _container(container: av.container.InputContainer, number: int | None) -> De
 
     def blocks(first: int) -> Iterator[np.ndarray]:
         try:
-            for block in containers.decode(container, track, BLOCK_FRAMES):
+            for block in containers.decode(container, track, block_frames):
                 if first < len(block):
                     yield block[first:]
                 first = max(0, first - len(block))
@@ -232,8 +262,8 @@ def _container(container: av.container.InputContainer, number: int | None) -> De
     )
 
 
-def _described(stream: av.AudioStream) -> Track:
+def _described(stream: av.AudioStream) -> SoundTrack:
     tags = {key.lower(): value for key, value in stream.metadata.items()}
     language = tags.get("language")
     channels = stream.channels if stream.codec_context else 0
-    return Track(channels, None if language == "und" else language, tags.get("title") or tags.get("name"))
+    return SoundTrack(channels, None if language == "und" else language, tags.get("title") or tags.get("name"))

@@ -11,7 +11,8 @@ from .decoding import BLOCK_FRAMES, Decoder
 
 # Floats that pass the first number were scaled like integers whose full scale is the second. A loud mix stays far
 # below 32, which is 30 dB over full scale, and 60 dB under that of 16 bits.
-INTEGER_SCALES = ((2.0**24, 2.0**31), (2.0**16, 2.0**23), (32.0, 2.0**15))
+LOUDEST_FLOAT = 32.0
+INTEGER_SCALES = ((2.0**24, 2.0**31), (2.0**16, 2.0**23), (LOUDEST_FLOAT, 2.0**15))
 CLICK = 16  # samples; so few wild ones say nothing of the scale
 EXCERPTS = 24  # blocks, spread over a long source, in which its channels are compared
 SPEECH_BAND = (200, 4000)  # Hz; an offset, hum and hiss mustn't decide

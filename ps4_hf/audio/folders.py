@@ -33,7 +33,6 @@ class LeftOut(NamedTuple):
 class Listing:
     recordings: list[Path] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)  # what might have been a recording, or held some
-    others: int = 0  # files of text, pictures and the like; hidden files aren't counted
 
 
 def find(folder: Path) -> list[Path]:
@@ -42,7 +41,10 @@ def find(folder: Path) -> list[Path]:
 
 
 def scan(folder: Path) -> Listing:
-    """What a folder holds, in it and below it, sorted. A file with sound is a recording whatever its suffix."""
+    """What a folder holds, in it and below it, sorted. A file with sound is a recording whatever its suffix.
+
+    Hidden files, text, pictures and archives are passed over.
+    """
     listing = Listing()
     _add_folder(folder, listing)
     return listing
@@ -72,9 +74,7 @@ def _add(path: Path, listing: Listing) -> None:
         raise ValueError("it is a broken link" if not path.exists() else "it is a pipe or a device")
     elif path.suffix.lower() in SUFFIXES:
         listing.recordings.append(path)
-    elif path.suffix.lower() in OTHER_SUFFIXES or _is_text(path):
-        listing.others += 1
-    else:
+    elif path.suffix.lower() not in OTHER_SUFFIXES and not _is_text(path):
         read(path, end=TRIED_SECONDS, channel=0)
         listing.recordings.append(path)
 

@@ -13,7 +13,7 @@ import soxr
 from numpy.typing import NDArray
 
 from . import downmix
-from .decoding import Decoder, Plain, Source, Track, decoder, name_of, reusable
+from .decoding import Decoder, Plain, SoundTrack, Source, decoder, name_of, reusable
 from .downmix import Downmix
 
 SAMPLE_RATE = 16_000  # Hz
@@ -30,7 +30,7 @@ class Info:
     rate: int
     channels: int
     seconds: float | None  # exact for arrays, WAV, FLAC and Ogg; elsewhere what the container states, if it does
-    tracks: tuple[Track, ...] = ()  # all of the source's sound tracks
+    tracks: tuple[SoundTrack, ...] = ()  # all of the source's sound tracks
     track: int = 0  # the one that the rest describes, from 0
 
 
@@ -42,9 +42,22 @@ def clock(seconds: float) -> str:
     return f"{start}:{tenths / 10:04.1f}".removesuffix(".0")
 
 
+def check_rate(sampling_rate: int | None) -> None:
+    if sampling_rate is not None and sampling_rate not in RATES:
+        raise ValueError(f"sampling_rate is {sampling_rate}, but must be {RATES[0]} to {RATES[-1]} Hz")
+
+
+def check_limits(rate: int, channels: int) -> None:
+    """Refuse what a header states, if it is beyond the limits."""
+    if rate not in RATES:
+        raise ValueError(f"its rate of {rate} Hz is outside {RATES[0]} to {RATES[-1]} Hz")
+    if channels > MAX_CHANNELS:
+        raise ValueError(f"it has {channels} channels, and the limit is {MAX_CHANNELS}")
+
+
 def info(source: Source, sampling_rate: int | None = None, *, track: int | None = None, role: str = "audio") -> Info:
     """What a source's header says. Nothing is decoded."""
-    with _named(source, sampling_rate, track, role) as sound, sound.open() as opened:
+    with _sound(source, sampling_rate, track, role) as sound, sound.open() as opened:
         return Info(opened.rate, opened.channels, opened.seconds, opened.tracks, opened.track)
 
 
@@ -91,7 +104,7 @@ def stream(
     Raises:
         ValueError: The source is empty, truncated, not audio or not finite. The message names it.
     """
-    with _named(source, sampling_rate, track, role) as sound, sound.open() as opened:
+    with _sound(source, sampling_rate, track, role) as sound, sound.open() as opened:
         mix = _downmix(sound, opened, channel)
         blocks = _span(sound, opened, start, end, mix.full_scale)
         # A stretch of a file may have fewer channels than its start.
@@ -114,7 +127,7 @@ def stream_channels(
 
     Times `channel_weights`, they are what `stream` yields for the same arguments, apart from the rate.
     """
-    with _named(source, sampling_rate, track, role) as sound, sound.open() as opened:
+    with _sound(source, sampling_rate, track, role) as sound, sound.open() as opened:
         mix = _downmix(sound, opened, channel)
 
         def with_all_channels(block: np.ndarray) -> Samples:
@@ -137,7 +150,7 @@ def channel_weights(
     role: str = "audio",
 ) -> Samples:
     """The weight of each channel in what `stream` yields. That of an inverted channel is negative."""
-    with _named(source, sampling_rate, track, role) as sound, sound.open() as opened:
+    with _sound(source, sampling_rate, track, role) as sound, sound.open() as opened:
         mix = _downmix(sound, opened, channel)
         if channel is not None:
             return np.eye(opened.channels, dtype=np.float32)[channel]
@@ -155,24 +168,27 @@ class _Sound:
     @contextmanager
     def open(self) -> Iterator[Decoder]:
         with decoder(self.source, self.sampling_rate, self.track) as opened:
-            if opened.rate not in RATES:
-                raise ValueError(f"its rate of {opened.rate} Hz is outside {RATES[0]} to {RATES[-1]} Hz")
-            if opened.channels > MAX_CHANNELS:
-                raise ValueError(f"it has {opened.channels} channels, and the limit is {MAX_CHANNELS}")
+            check_limits(opened.rate, opened.channels)
             if (opened.seconds or 0) > MAX_SECONDS:
                 raise ValueError(TOO_LONG)
             yield opened
 
 
 @contextmanager
-def _named(source: Source, sampling_rate: int | None, track: int | None, role: str) -> Iterator[_Sound]:
-    """Every `ValueError` raised in this block gains the source's name."""
+def naming_errors(name: str) -> Iterator[None]:
+    """Every `ValueError` raised in this block gains a source's name."""
     try:
-        if sampling_rate is not None and sampling_rate not in RATES:
-            raise ValueError(f"sampling_rate is {sampling_rate}, but must be {RATES[0]} to {RATES[-1]} Hz")
-        yield _Sound(*reusable(source, sampling_rate or SAMPLE_RATE), track)
+        yield
     except ValueError as error:
-        raise ValueError(f"{name_of(source, role)}: {error}") from error
+        raise ValueError(f"{name}: {error}") from error
+
+
+@contextmanager
+def _sound(source: Source, sampling_rate: int | None, track: int | None, role: str) -> Iterator[_Sound]:
+    """A source's sound track. Errors in this block gain the source's name."""
+    with naming_errors(name_of(source, role)):
+        check_rate(sampling_rate)
+        yield _Sound(*reusable(source, sampling_rate or SAMPLE_RATE), track)
 
 
 def _downmix(sound: _Sound, opened: Decoder, channel: int | None) -> Downmix:
@@ -237,7 +253,8 @@ def _length(sound: _Sound) -> float:
 def _finite(blocks: Iterable[Samples], start: float, rate: int) -> Iterator[Samples]:
     frames = 0
     for block in blocks:
-        if not (finite := np.isfinite(block)).all():
+        finite = np.isfinite(block)
+        if not finite.all():
             position = start + (frames + np.argwhere(~finite)[0, 0]) / rate
             raise ValueError(f"a sample at {position:.2f} s is NaN or infinite")
         frames += len(block)

@@ -1,12 +1,14 @@
 """The `ps4` command. Each command's module imports the library inside its function, so that `--help` is instant."""
 
 import sys
+from typing import Annotated
 
 import typer
 
+from .. import __version__
 from . import ablate, convert, corpus, dataset, demo, evaluate, export, extract, serve
 from .errors import reporting
-from .startup import as_meant
+from .startup import expand_path
 
 app = typer.Typer(
     help="Take one person's voice out of a recording.",
@@ -23,7 +25,22 @@ app.add_typer(corpus.app, name="corpus")
 app.add_typer(dataset.app, name="dataset")
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"ps4-hf {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
     with reporting():
-        sys.argv[1:] = map(as_meant, sys.argv[1:])  # in place, so that on Windows Typer still expands wildcards
+        sys.argv[1:] = map(expand_path, sys.argv[1:])  # in place, so that on Windows Typer still expands wildcards
         app(prog_name="ps4")

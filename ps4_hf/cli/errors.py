@@ -13,9 +13,11 @@ USER_ERRORS = (ValueError, OSError, ModuleNotFoundError)
 
 def report(error: BaseException) -> None:
     """Print an error as one line on standard error."""
-    named = isinstance(error, OSError) and error.filename and error.strerror
-    message = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[attr-defined]
-    print("error:", " ".join(line.strip() for line in message.splitlines() if line.strip()), file=sys.stderr)
+    message = str(error)
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        message = f"{error.filename}: {error.strerror}"
+    lines = (line.strip() for line in message.splitlines())
+    print("error:", *filter(None, lines), file=sys.stderr)
 
 
 def quiet_transformers() -> None:

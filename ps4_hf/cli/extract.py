@@ -4,29 +4,31 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from ..extraction.latency import DEFAULT_LATENCY
 from ..pretrained import DEFAULT_MODEL
 from .errors import USER_ERRORS, report
-from .options import Device, Model, Precision
-from .startup import importing
+from .options import PIPE, Device, Model, Precision
+from .startup import Models, load_models
 
 if TYPE_CHECKING:
-    from ..backends.workers import Workers
-    from ..extraction.extractor import PS4Extractor
-    from ..extraction.options import Options
     from ..extraction.transcription import Transcriber
-    from .jobs import Plan
-    from .outputs import Outputs, Task
+    from .jobs import JobList
+    from .outputs import CheckedJob, Outputs
 
 MOST_NAMED = 10  # of a folder's earlier outputs
 
 
 def extract(
-    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Audio or video files, or folders of them.")],
+    inputs: Annotated[
+        list[Path],
+        Argument(metavar="INPUT...", help="Audio or video files, folders of them, or - for live sound from a pipe."),
+    ],
     enroll: Annotated[
         list[str] | None,
         Option(
@@ -44,7 +46,12 @@ def extract(
         str | None, Option(metavar="NAME", help="Only this speaker, or the enrolled person's name.")
     ] = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="A file or a folder. [default: NAME.voice.wav beside the input]")
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            help="A file, a folder, or - for a pipe. [default: NAME.voice.wav beside the input]",
+        ),
     ] = None,
     channel: Annotated[int | None, Option(min=1, metavar="N", help="Use this channel, from 1. [default: all]")] = None,
     track: Annotated[int | None, Option(min=1, metavar="N", help="Use this sound track, from 1.")] = None,
@@ -64,13 +71,18 @@ def extract(
     transcribe: Annotated[bool, Option("--transcribe", help="Also write what is said, with names and times.")] = False,
     whisper_model: Annotated[str, Option(metavar="ID", help="For --transcribe.")] = "openai/whisper-large-v3",
     language: Annotated[str | None, Option(metavar="CODE", help="For --transcribe. [default: detected]")] = None,
+    latency: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help=f"The longest delay of live sound. [default: {DEFAULT_LATENCY:g}]"),
+    ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace existing outputs.")] = False,
 ) -> None:
     """Give everyone in a recording a track of their own, or only the people that you enroll."""
     from ..extraction.options import Options
-    from .jobs import plan
+    from . import piping
+    from .jobs import list_jobs
     from .outputs import Outputs
-    from .whom import Whom
+    from .targets import Targets
 
     # All that needs no model is checked before the seconds of imports.
     options = Options(
@@ -83,98 +95,110 @@ def extract(
         precision=precision,
         batch_size=batch_size,
     )
-    whom = Whom(enroll or [], rttm, speaker, speakers)
-    whom.check_clips()
-    work = plan(inputs, output, one_voice=whom.is_one)
-    outputs = Outputs(whom, options, work.jobs, activity=activity, text=transcribe, overwrite=overwrite)
-    tasks = _checked(work, outputs)
+    targets = Targets(enroll or [], rttm, speaker, speakers)
+    targets.check_clips()
+    load = partial(load_models, model, verifier, device, precision)
+    more_files = {"--rest": rest, "--activity": activity, "--transcribe": transcribe}
+    if PIPE in inputs:
+        needing_a_file = {"--rttm": rttm, "--speakers": speakers, "--verifier": verifier, "--track": track}
+        piping.check(inputs, output or PIPE, targets, more_files | needing_a_file)
+        latency = DEFAULT_LATENCY if latency is None else latency
+        piping.extract_live(output or PIPE, targets, options, latency, overwrite, load)
+        return
+    if latency is not None:
+        raise ValueError("--latency is for live extraction from standard input: give - as the input, or leave it out")
+    if output == PIPE:
+        piping.check(inputs, output, targets, more_files)
+        piping.extract_to_stdout(inputs[0], targets, options, load)
+        return
 
-    with importing():
-        from ..backends.precision import resolve_precision
-        from ..backends.workers import Workers
-        from ..extraction.extractor import PS4Extractor
-        from ..teachers.speaker import SpeakerEncoder
-
+    listed = list_jobs(inputs, output, one_voice=targets.is_one)
+    outputs = Outputs(targets, options, listed.jobs, activity=activity, text=transcribe, overwrite=overwrite)
+    # For a single file, an output that exists is more likely another person's voice than work that is done.
+    is_batch = len(inputs) > 1 or inputs[0].is_dir()
+    jobs, failures = _check_jobs(listed, outputs, skips_finished=is_batch and not overwrite)
+    if jobs:
+        models = load()
+        transcriber = None
         if transcribe:
             from ..extraction.transcription import Transcriber
 
-    workers = Workers(device, progress=True)
-    resolve_precision(precision, workers.device)
-    extractor = PS4Extractor.from_pretrained(model).to(workers.device)
-    if verifier:
-        options = replace(options, verifier=SpeakerEncoder.from_pretrained(verifier).to(workers.device))
-    whisper_precision = "auto" if precision == "int8" else precision
-    transcriber = Transcriber(whisper_model, language, workers.device, whisper_precision) if transcribe else None
-    failures = _run(extractor, tasks[workers.rank :: workers.count], options, outputs, transcriber, workers)
-    if any(workers.gathered(failures)) or len(tasks) < len(work.jobs):
+            whisper_precision = "auto" if precision == "int8" else precision
+            transcriber = Transcriber(whisper_model, language, models.workers.device, whisper_precision)
+        own_jobs = jobs[models.workers.rank :: models.workers.count]
+        failures += sum(models.workers.gathered(_run(models, own_jobs, outputs, transcriber)))
+    if failures:
         raise Exit(1)
 
 
-def _checked(work: "Plan", outputs: "Outputs") -> list["Task"]:
-    """The tasks that can be done. What is refused or left out gets a line."""
+def _check_jobs(listed: "JobList", outputs: "Outputs", skips_finished: bool) -> tuple[list["CheckedJob"], int]:
+    """The jobs that are to be done, and how many were refused. What is refused or left out gets a line."""
     from ..io.files import clean
 
-    for folder in {job.output.parent for job in work.jobs if job.output.parent.is_dir()}:
+    for folder in {job.output.parent for job in listed.jobs if job.output.parent.is_dir()}:
         clean(folder)  # a run that was killed while its files moved into place is finished here
-    tasks, errors = [], []
-    for job in work.jobs:
+    jobs, errors, finished = [], [], 0
+    for job in listed.jobs:
         try:
-            tasks.append(outputs.task(job))
+            checked = outputs.check_job(job)
+            if skips_finished and outputs.is_finished(checked):
+                finished += 1
+                continue
+            outputs.check_writable(checked, outputs.expected_speakers(checked))
+            jobs.append(checked)
         except USER_ERRORS as error:
             errors.append(error)
-    if not tasks or os.environ.get("RANK", "0") == "0":  # every process that was launched finds the same
-        for skipped in [*work.left_out, *work.earlier_outputs[:MOST_NAMED]]:
-            print(f"Left out {skipped.path}: {skipped.reason}", file=sys.stderr)
-        if len(work.earlier_outputs) > MOST_NAMED:
-            print(f"Left out {len(work.earlier_outputs) - MOST_NAMED} more earlier outputs", file=sys.stderr)
+    if not jobs or os.environ.get("RANK", "0") == "0":  # every process that was launched finds the same
+        _print_left_out(listed, finished)
         for failure in errors:
             report(failure)
-    if not tasks:
-        raise Exit(1)
-    return tasks
+    return jobs, len(errors)
 
 
-def _run(
-    model: "PS4Extractor",
-    tasks: Sequence["Task"],
-    options: "Options",
-    outputs: "Outputs",
-    transcriber: "Transcriber | None",
-    workers: "Workers",
-) -> int:
-    """Do the tasks with a progress bar, and return how many failed."""
+def _print_left_out(listed: "JobList", finished: int) -> None:
+    for skipped in [*listed.left_out, *listed.earlier_outputs[:MOST_NAMED]]:
+        print(f"Left out {skipped.path}: {skipped.reason}", file=sys.stderr)
+    if len(listed.earlier_outputs) > MOST_NAMED:
+        print(f"Left out {len(listed.earlier_outputs) - MOST_NAMED} more earlier outputs", file=sys.stderr)
+    if finished:
+        advice = "pass --overwrite to extract them again"
+        print(f"Recordings whose outputs exist already: {finished} of {len(listed.jobs)}; {advice}", file=sys.stderr)
+
+
+def _run(models: Models, jobs: Sequence["CheckedJob"], outputs: "Outputs", transcriber: "Transcriber | None") -> int:
+    """Do the jobs with a progress bar, and return how many failed."""
     from rich.progress import BarColumn, Progress, TextColumn
 
     from ..audio import clock
     from ..extraction.targets import Request
     from ..extraction.tracks import extract_many
-    from .saving import save
+    from .saving import print_notes, save
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TextColumn("{task.fields[position]}")
-    console = workers.console
+    console = models.workers.console
     bar = Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=sys.stdout.isatty()
     )
-    row, failures = bar.add_task("Starting", total=None, position=""), 0
+    row = bar.add_task("Starting", total=None, position="")
 
-    def request(task: "Task") -> Request:
+    def request(job: "CheckedJob") -> Request:
         def show(stage: str, seconds: float) -> None:
-            total = task.info.seconds
+            total = job.info.seconds
             position = f"{clock(int(seconds))} of {clock(int(total))}" if total else clock(int(seconds))
-            title = f"{stage}: {task.job.recording.name}"
+            title = f"{stage}: {job.recording.name}"
             bar.update(row, description=title, total=total, completed=seconds, position=position)
 
-        return Request(task.job.recording, outputs.whom.enrollment, task.turns, outputs.whom.speaker, show)
+        return Request(job.recording, outputs.targets.enrollment, job.turns, outputs.targets.speaker, show)
 
+    options = replace(outputs.options, verifier=models.verifier)
+    failures = 0
     with bar:
-        for task, extraction in zip(tasks, extract_many(model, map(request, tasks), options), strict=True):
+        for job, extraction in zip(jobs, extract_many(models.extractor, map(request, jobs), options), strict=True):
             try:
-                print(*save(task, extraction, outputs, transcriber), sep="\n")
+                print(*save(job, extraction, outputs, transcriber), sep="\n")
             except USER_ERRORS as error:
                 report(error)
                 failures += 1
-                continue
-            for name in extraction.plan.targets:
-                for note in extraction.notes(name):
-                    print(f"{task.job.recording}: {note}", file=sys.stderr)
+            else:
+                print_notes(job.recording, extraction)
     return failures

@@ -21,36 +21,35 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Plan:
+class JobList:
     jobs: list[Job]
     left_out: list[audio.LeftOut]  # of the folders: what might have been a recording, and why it isn't taken
     earlier_outputs: list[audio.LeftOut]  # likewise, but many after a rerun
-    others: int  # their files of text, pictures and the like
 
 
-def plan(inputs: Sequence[Path], output: Path | None, one_voice: bool) -> Plan:
+def list_jobs(inputs: Sequence[Path], output: Path | None, one_voice: bool) -> JobList:
     """A job for each file, and for each recording in a folder or below it."""
-    if output == Path("-"):
-        raise ValueError("-o -: the voice can't be written to standard output; name a file or a folder")
     found: dict[Path, Path] = {}
-    left_out, earlier, others = [], [], 0
+    left_out, earlier = [], []
     for given in dict.fromkeys(inputs):
-        listing = audio.scan(given) if given.is_dir() else audio.Listing([given])
-        outputs = _earlier_outputs(listing.recordings, given, output) if given.is_dir() else {}
-        paths = [path for path in listing.recordings if path not in outputs]
-        skipped = [audio.LeftOut(*pair) for pair in outputs.items()]
-        if not paths:
-            raise ValueError(f"{given}: there are no recordings in this folder{_example(listing.left_out + skipped)}")
-        found |= {Path(os.path.abspath(path)): path for path in paths}
-        left_out += listing.left_out
-        earlier += skipped
-        others += listing.others
+        recordings = [given]
+        if given.is_dir():
+            listing = audio.scan(given)
+            reasons = _earlier_outputs(listing.recordings, given, output)
+            recordings = [path for path in listing.recordings if path not in reasons]
+            outputs = [audio.LeftOut(path, reason) for path, reason in reasons.items()]
+            if not recordings:
+                example = _example(listing.left_out + outputs)
+                raise ValueError(f"{given}: there are no recordings in this folder{example}")
+            left_out += listing.left_out
+            earlier += outputs
+        found |= {Path(os.path.abspath(path)): path for path in recordings}
 
     def not_taken(skipped: list[audio.LeftOut]) -> list[audio.LeftOut]:
         """A file that was also named is a job."""
         return [one for one in dict.fromkeys(skipped) if Path(os.path.abspath(one.path)) not in found]
 
-    return Plan(_jobs(found, inputs, output, one_voice), not_taken(left_out), not_taken(earlier), others)
+    return JobList(_jobs(found, inputs, output, one_voice), not_taken(left_out), not_taken(earlier))
 
 
 def _example(left_out: list[audio.LeftOut]) -> str:
@@ -69,7 +68,8 @@ def _jobs(found: dict[Path, Path], inputs: Sequence[Path], output: Path | None, 
     stems = Counter(str(path.with_suffix("")).casefold() for path in found)
     jobs = []
     for absolute, recording in found.items():
-        name = absolute.stem if stems[str(absolute.with_suffix("")).casefold()] == 1 else absolute.name
+        shares_its_stem = stems[str(absolute.with_suffix("")).casefold()] > 1  # as a.wav and a.mp3 do
+        name = absolute.name if shares_its_stem else absolute.stem
         if output is None:
             path = recording.with_name(f"{name}{VOICE_MARK}.wav")
         else:

@@ -1,63 +1,75 @@
 """The files that `ps4 extract` will write for each recording, checked before any model is loaded."""
 
-import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import count, takewhile
+from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
 from .. import audio
-from ..annotations import TurnIndex, speakers_named
+from ..annotations import speakers_named
 from ..annotations.timeline import Turn
-from ..extraction.choices import chosen_info
-from ..extraction.enrollment import check_span, span_of
 from ..extraction.options import Options
 from ..io.files import check_output
-from ..io.names import safe_name
+from ..io.names import file_key, safe_name
 from .jobs import Job
-from .whom import Whom
+from .targets import Targets
 
 MAX_SPEAKERS = 100  # of one recording at once; each holds its files open, and a window in memory
 TRANSCRIPTS = ("txt", "srt", "json")  # the conversation's formats
 
 
 @dataclass(frozen=True)
-class Task:
-    """A recording that can be opened, with outputs that can be written."""
+class CheckedJob(Job):
+    """A recording that can be opened, with what is known of it before a model is loaded."""
 
-    job: Job
-    info: audio.Info
-    turns: list[Turn] | None  # its part of the diarization
+    info: audio.Info = field(kw_only=True)
+    turns: list[Turn] | None = field(kw_only=True)  # its part of the diarization
 
 
 class Outputs:
     """Names the outputs. None replaces an input or another output."""
 
     def __init__(
-        self, whom: Whom, options: Options, jobs: Sequence[Job], *, activity: bool, text: bool, overwrite: bool
+        self, targets: Targets, options: Options, jobs: Sequence[Job], *, activity: bool, text: bool, overwrite: bool
     ) -> None:
-        self.whom, self.options = whom, options
+        self.targets, self.options = targets, options
         self.activity, self.text, self.overwrite = activity, text, overwrite
-        self.index = TurnIndex(whom.diarization) if whom.diarization else None
-        if self.index and len(jobs) > 1 and len(self.index.recordings) == 1:
-            raise ValueError(f"{whom.diarization}: it describes one recording, but {len(jobs)} were given")
-        inputs = [*(job.recording for job in jobs), *whom.clips, *filter(None, [whom.diarization])]
+        if targets.index and len(jobs) > 1 and len(targets.index.recordings) == 1:
+            raise ValueError(f"{targets.diarization}: it describes one recording, but {len(jobs)} were given")
+        self._common_inputs = [*targets.clips, *filter(None, [targets.diarization])]
+        inputs = [*(job.recording for job in jobs), *self._common_inputs]
         self._inputs = set(map(_identity, inputs)) - {None}
-        self._owners: dict[str, tuple[Job, str | None, str]] = {}
+        self._owners: dict[str, tuple[Path, str | None, str]] = {}  # a file's recording, speaker and kind
 
-    def task(self, job: Job) -> Task:
-        """Check all that can be known of a job from headers and annotations."""
-        info = chosen_info(job.recording, self.options, str(job.recording))
-        for span in filter(None, map(span_of, self.whom.pieces)):
-            check_span(span, str(job.recording), info.seconds)
-        task = Task(job, info, self.index.turns(job.recording, info.seconds) if self.index else None)
-        self.check(task, self._expected_speakers(task))
-        return task
+    def check_job(self, job: Job) -> CheckedJob:
+        """Check all that headers and annotations can tell, and reserve the outputs' names."""
+        info, turns = self.targets.check_recording(job.recording, self.options)
+        checked = CheckedJob(job.recording, job.output, job.named, info=info, turns=turns)
+        self.reserve(checked, self.expected_speakers(checked))
+        return checked
+
+    def expected_speakers(self, job: CheckedJob) -> list[str]:
+        """Of the speakers who are yet to be found, only the first one's name is sure."""
+        targets = self.targets
+        if job.turns is None:
+            return targets.names or ["speaker_1"]
+        asked = targets.names if targets.names_outputs and targets.names else [None]
+        return [name for one in asked for name in speakers_named(job.turns, one, str(targets.diarization))]
+
+    def is_finished(self, job: CheckedJob) -> bool:
+        """Whether all of a job's outputs are there, and none is older than what it is made from."""
+        newest_input = max(path.stat().st_mtime for path in [job.recording, *self._common_inputs])
+        paths = self._all_files(job, self.expected_speakers(job))
+        return all(path.is_file() and path.stat().st_mtime >= newest_input for path in paths)
+
+    def check_writable(self, job: Job, speakers: Sequence[str]) -> None:
+        for path in self._all_files(job, speakers):
+            check_output(path, self.overwrite)
 
     def files(self, job: Job, speaker: str) -> dict[str, Path]:
         """One speaker's, by kind."""
         voice = job.output
-        if self.whom.names_outputs and not job.named:
+        if self.targets.names_outputs and not job.named:
             voice = voice.with_suffix(f".{safe_name(speaker)}{voice.suffix}")
         suffixes = {"audio": voice.suffix}
         if self.options.rest:
@@ -71,7 +83,7 @@ class Outputs:
     def shared_files(self, job: Job) -> dict[str, Path]:
         """Those that cover all of a recording's speakers, by kind."""
         files = {}
-        if self.activity and not self.whom.is_one and not self.whom.diarization:
+        if self.activity and not self.targets.is_one and not self.targets.diarization:
             files["rttm"] = job.output.with_suffix(".rttm")
         if self.text:
             files.update({kind: job.output.with_suffix(f".transcript.{kind}") for kind in TRANSCRIPTS})
@@ -79,43 +91,45 @@ class Outputs:
 
     def superseded(self, job: Job, speakers: Sequence[str]) -> list[Path]:
         """What an earlier run wrote for further speakers that it found. Beside the new tracks, it would mislead."""
-        if not (self.overwrite and self.whom.is_everyone):
+        if not (self.overwrite and self.targets.is_everyone):
             return []
-        numbered = (f"speaker_{number}" for number in count(len(speakers) + 1))
-        earlier = takewhile(lambda name: self.files(job, name)["audio"].is_file(), numbered)
-        paths = (path for name in earlier if name not in speakers for path in self.files(job, name).values())
+        paths: list[Path] = []
+        for number in count(len(speakers) + 1):
+            name = f"speaker_{number}"
+            files = self.files(job, name)
+            if not files["audio"].is_file():
+                break
+            if name not in speakers:
+                paths += files.values()
         return [path for path in paths if _identity(path) not in self._inputs]
 
-    def check(self, task: Task, speakers: Sequence[str]) -> None:
-        job, info = task.job, task.info
+    def reserve(self, job: CheckedJob, speakers: Sequence[str]) -> None:
+        """Claim these speakers' file names for a job, if their formats can hold its audio."""
         if len(speakers) > MAX_SPEAKERS:
-            origin = self.whom.diarization or job.recording
+            origin = self.targets.diarization or job.recording
             raise ValueError(
                 f"{origin}: it has {len(speakers)} speakers, and the limit is {MAX_SPEAKERS}; use --speaker"
             )
-        rate = info.rate if self.options.keep_rate else audio.SAMPLE_RATE
+        rate = job.info.rate if self.options.keep_rate else audio.SAMPLE_RATE
         for speaker in speakers:
             for kind, path in self.files(job, speaker).items():
                 if kind in ("audio", "rest"):
-                    audio.format_for(path, rate, info.seconds or 0, info.channels if kind == "rest" else 1)
-                self._reserve(path, (job, speaker, kind))
+                    channels = job.info.channels if kind == "rest" else 1
+                    audio.format_for(path, rate, job.info.seconds or 0, channels)
+                self._reserve_name(path, (job.recording, speaker, kind))
         for kind, path in self.shared_files(job).items():
-            self._reserve(path, (job, None, kind))
+            self._reserve_name(path, (job.recording, None, kind))
 
-    def _expected_speakers(self, task: Task) -> list[str]:
-        """Of the speakers who are yet to be found, only the first one's name is sure."""
-        if task.turns is None:
-            return self.whom.names or ["speaker_1"]
-        asked = self.whom.names if self.whom.names_outputs and self.whom.names else [None]
-        return [name for one in asked for name in speakers_named(task.turns, one, str(self.whom.diarization))]
+    def _all_files(self, job: Job, speakers: Sequence[str]) -> list[Path]:
+        own = [path for speaker in speakers for path in self.files(job, speaker).values()]
+        return [*own, *self.shared_files(job).values()]
 
-    def _reserve(self, path: Path, owner: tuple[Job, str | None, str]) -> None:
-        key = unicodedata.normalize("NFC", str(path.absolute())).casefold()  # as macOS and Windows compare names
+    def _reserve_name(self, path: Path, owner: tuple[Path, str | None, str]) -> None:
+        key = file_key(str(path.absolute()))
         if self._owners.get(key, owner) != owner:
             raise ValueError(f"{path}: two outputs would have this name; rename one recording or speaker")
         if _identity(path) in self._inputs:
             raise ValueError(f"{path}: this is one of the inputs; choose another output with -o")
-        check_output(path, self.overwrite)
         self._owners[key] = owner
 
 

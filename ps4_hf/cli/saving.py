@@ -1,6 +1,7 @@
 """A recording's tracks to files. They are written as they are computed, and appear all together or not at all."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,7 +13,7 @@ from ..annotations.timeline import Turn
 from ..extraction.tracks import Extraction
 from ..io.files import claim, together
 from ..io.tables import write_text
-from .outputs import TRANSCRIPTS, Outputs, Task
+from .outputs import TRANSCRIPTS, CheckedJob, Outputs
 
 if TYPE_CHECKING:
     from ..extraction.transcription import Transcriber
@@ -20,14 +21,15 @@ if TYPE_CHECKING:
 Files = Mapping[str, Path]  # by kind
 
 
-def save(task: Task, extraction: Extraction, outputs: Outputs, transcriber: "Transcriber | None") -> list[str]:
+def save(job: CheckedJob, extraction: Extraction, outputs: Outputs, transcriber: "Transcriber | None") -> list[str]:
     """Write a recording's outputs, and return a line about each track."""
-    job, names = task.job, extraction.speakers()
+    names = extraction.speakers()
     with claim(job.output):
-        outputs.check(task, names)
+        outputs.reserve(job, names)
+        outputs.check_writable(job, names)
         with together(job.output.parent, outputs.overwrite) as folder:
             hidden = {name: _inside(folder, outputs.files(job, name)) for name in names}
-            _write_audio(extraction, hidden, task.info.channels)
+            _write_audio(extraction, hidden, job.info.channels)
             turns = {name: [Turn(*span, name) for span in extraction.speech(name)] for name in names}
             for name, files in hidden.items():
                 _write_activity(files, turns[name], job.recording)
@@ -36,12 +38,12 @@ def save(task: Task, extraction: Extraction, outputs: Outputs, transcriber: "Tra
             if transcriber:
                 said = transcriber.of_extraction(extraction, {name: hidden[name]["audio"] for name in names}).turns
                 for name, files in hidden.items():
-                    _write_text(files, [turn for turn in said if turn.speaker == name], outputs.whom.names_outputs)
+                    _write_text(files, [turn for turn in said if turn.speaker == name], outputs.targets.names_outputs)
                 for kind in TRANSCRIPTS:
                     write_transcript(shared[kind], said)
         for path in outputs.superseded(job, names):
             path.unlink(missing_ok=True)
-    return [f"{outputs.files(job, name)['audio']}: {_summary(task, extraction, name)}" for name in names]
+    return [f"{outputs.files(job, name)['audio']}: {summary(job.info, extraction, name)}" for name in names]
 
 
 def _inside(folder: Path, files: Files) -> Files:
@@ -73,11 +75,18 @@ def _write_text(files: Files, turns: Sequence[Turn], with_names: bool) -> None:
     write_text(files["txt"], "".join(f"[{turn.start:.2f}-{turn.end:.2f}] {turn.text}\n" for turn in turns))
 
 
-def _summary(task: Task, extraction: Extraction, name: str) -> str:
+def summary(info: audio.Info, extraction: Extraction, name: str) -> str:
     parts = [f"{timeline.length(extraction.speech(name)):.1f} s of speech in {extraction.seconds:.1f} s"]
-    if muted := timeline.length(extraction.plan.targets[name].muted):
+    muted = timeline.length(extraction.plan.targets[name].muted)
+    if muted:
         parts.append(f"muted {muted:.1f} s in which only others talk")
-    if task.info.channels > 1 and extraction.options.channel is None:
+    if info.channels > 1 and extraction.options.channel is None:
         turned = ", an inverted one turned over" if extraction.plan.recording.weights.min() < 0 else ""
-        parts.append(f"from {task.info.channels} channels mixed{turned} (--channel picks one)")
+        parts.append(f"from {info.channels} channels mixed{turned} (--channel picks one)")
     return "; ".join(parts)
+
+
+def print_notes(recording: Path, extraction: Extraction) -> None:
+    for name in extraction.speakers():
+        for note in extraction.notes(name):
+            print(f"{recording}: {note}", file=sys.stderr)

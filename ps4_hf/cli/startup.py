@@ -1,4 +1,4 @@
-"""How a command starts: its arguments as people paste them, and the seconds of imports."""
+"""How a command starts: its arguments as people paste them, the seconds of imports, and the models."""
 
 import gc
 import os
@@ -7,15 +7,28 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
 
 from .errors import quiet_transformers
 
+if TYPE_CHECKING:
+    from ..backends.workers import Workers
+    from ..extraction.extractor import PS4Extractor
+    from ..teachers.speaker import SpeakerEncoder
 
-def as_meant(argument: str) -> str:
+OPTION = re.compile(r"--[\w-]+=")
+QUOTED = re.compile(r"""\A\s*["'“‘](.*)["'”’]\s*\Z""")
+
+
+def expand_path(argument: str) -> str:
     """An argument without the quotes of a copied path, and with the `~` that the shell left in quotes or after `=`."""
-    option, value = re.fullmatch(r"(--[\w-]+=|)(.*)", argument, re.DOTALL).groups()  # type: ignore[union-attr]
-    path = os.path.expanduser(re.sub(r"""\A\s*["'“‘](.*)["'”’]\s*\Z""", r"\1", value))
-    return option + path if os.path.isabs(path) and not os.path.lexists(value) else argument
+    option = OPTION.match(argument)
+    prefix = option[0] if option else ""
+    value = argument.removeprefix(prefix)
+    path = os.path.expanduser(QUOTED.sub(r"\1", value))
+    if os.path.isabs(path) and not os.path.lexists(value):
+        return prefix + path
+    return argument
 
 
 @contextmanager
@@ -36,3 +49,24 @@ def importing() -> Iterator[None]:
             for number, handler in handlers.items():
                 signal.signal(number, handler)
     quiet_transformers()
+
+
+class Models(NamedTuple):
+    extractor: "PS4Extractor"
+    verifier: "SpeakerEncoder | None"
+    workers: "Workers"
+
+
+def load_models(model: str, verifier: str | None, device: str, precision: str) -> Models:
+    """The models of `ps4 extract` on their device. A wrong device or precision is refused before a download."""
+    with importing():
+        from ..backends.precision import resolve_precision
+        from ..backends.workers import Workers
+        from ..extraction.extractor import PS4Extractor
+        from ..teachers.speaker import SpeakerEncoder
+
+    workers = Workers(device, progress=True)
+    resolve_precision(precision, workers.device)
+    extractor = PS4Extractor.from_pretrained(model).to(workers.device)
+    encoder = SpeakerEncoder.from_pretrained(verifier).to(workers.device) if verifier else None
+    return Models(extractor, encoder, workers)

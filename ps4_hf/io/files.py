@@ -13,13 +13,13 @@ import os
 import re
 import shutil
 import time
-import unicodedata
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from .locks import locked
+from .names import file_key
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # a write that fails so doesn't name its file
 HIDDEN = re.compile(r"\.[0-9a-f]{12}\.(lock|partial)")
@@ -91,8 +91,8 @@ def claim(path: Path) -> Iterator[None]:
     Raises:
         BlockingIOError: A live run holds the claim.
     """
-    name = unicodedata.normalize("NFC", path.name).casefold()  # as macOS and Windows compare names
-    lock = path.with_name(f".{hashlib.sha256(os.fsencode(name)).hexdigest()[:12]}.lock")
+    digest = hashlib.sha256(os.fsencode(file_key(path.name))).hexdigest()
+    lock = path.with_name(f".{digest[:12]}.lock")
     _prepare(path.parent)
     if lock.exists():  # its last holder may have been killed
         clean(path.parent)
@@ -127,7 +127,8 @@ def clean(folder: Path) -> None:
 
 def _prepare(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    if writes := _writes_before_cleaning.pop(folder.absolute(), 0):
+    writes = _writes_before_cleaning.pop(folder.absolute(), 0)
+    if writes:
         _writes_before_cleaning[folder.absolute()] = writes - 1
     else:
         clean(folder)

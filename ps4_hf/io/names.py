@@ -2,9 +2,15 @@
 
 import hashlib
 import re
+import unicodedata
 
 MAX_BYTES = 100  # two names and their trimmings fit the 255 bytes of a file name
 WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+
+
+def file_key(name: str) -> str:
+    """The same for all names that macOS or Windows take for one file."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def safe_name(text: str, max_bytes: int = MAX_BYTES) -> str:

@@ -185,7 +185,7 @@ def test_a_loud_mix_or_a_click_is_not_integer_scale(samples):
 def test_sound_tracks(name, codec, tmp_path):
     tracks = [(OTHER[None], {"language": "eng"}), (np.stack([VOICE, VOICE]), {"language": "fra", "title": "Anne"})]
     path = encoded(tmp_path / name, codec, tracks, default=1)
-    assert audio.info(path).tracks == (audio.Track(1, "eng"), audio.Track(2, "fra", "Anne"))
+    assert audio.info(path).tracks == (audio.SoundTrack(1, "eng"), audio.SoundTrack(2, "fra", "Anne"))
     if name != "a.ogg":  # which has no default
         assert audio.info(path).track == 1 and np.array_equal(audio.read(path), audio.read(path, track=1))
     for track, voice in enumerate([OTHER, VOICE]):
@@ -253,7 +253,7 @@ def test_a_folder_is_listed_by_content(tmp_path):
     (tmp_path / "linked").symlink_to("day")
     os.mkfifo(tmp_path / "pipe.wav")
     listing = audio.scan(tmp_path)
-    assert listing.recordings == audio.find(tmp_path) == recordings and listing.others == 3
+    assert listing.recordings == audio.find(tmp_path) == recordings
     reasons = {"e.dss": "not an audio", "gone.wav": "broken link", "linked": "link to a folder", "pipe.wav": "pipe"}
     assert [path.name for path, _ in listing.left_out] == list(reasons)
     assert all(reasons[path.name] in reason for path, reason in listing.left_out)

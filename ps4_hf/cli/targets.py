@@ -1,19 +1,31 @@
-"""Whom `ps4 extract` was asked for: its --enroll, --rttm, --speaker and --speakers."""
+"""The target speakers of `ps4 extract`: its --enroll, --rttm, --speaker and --speakers."""
 
 import os
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from .. import audio
-from ..annotations import name_key
-from ..extraction.enrollment import ENROLLED, read_enrollment, span_of
-from .startup import as_meant
+from ..annotations import TurnIndex, name_key
+from ..annotations.timeline import Turn
+from ..extraction.choices import chosen_info
+from ..extraction.enrollment import ENROLLED, check_enrollment, check_span, span_of
+from ..extraction.options import Options
+from .startup import expand_path
 
 NAMED = re.compile(r"([^=/\\]*)=(.*)", re.DOTALL)
 
 
-class Whom:
+class Targets:
+    """Whom to extract from every recording. Options that contradict each other are refused.
+
+    Attributes:
+        people, unnamed: The enrollments that were given a name, by name, and those that were not.
+        pieces: All of those: files and spans.
+        clips: The files among them.
+    """
+
     def __init__(self, enroll: Sequence[str], diarization: Path | None, speaker: str | None, count: int | None) -> None:
         self.diarization, self.speaker, self.count = diarization, speaker, count
         self.people = _by_name(enroll)
@@ -54,15 +66,28 @@ class Whom:
 
     @property
     def names_outputs(self) -> bool:
+        """Whether an output's name holds its speaker's."""
         return bool(self.speaker) or not self.unnamed
+
+    @cached_property
+    def index(self) -> TurnIndex | None:
+        return TurnIndex(self.diarization) if self.diarization else None
 
     def check_clips(self) -> None:
         """Refuse a bad clip once, and not for every recording."""
-        for clip in self.clips:
-            audio.info(clip)
         for own in filter(None, [self.unnamed, *self.people.values()]):
-            if not any(map(span_of, own)):
-                read_enrollment(own)
+            check_enrollment(own)
+
+    def check_recording(self, recording: Path, options: Options) -> tuple[audio.Info, list[Turn] | None]:
+        """A recording's header and its part of the diarization. Spans and turns that don't fit it are refused.
+
+        The library makes the same calls, but only once a model has been downloaded and loaded.
+        """
+        info = chosen_info(recording, options, str(recording))
+        for span in filter(None, map(span_of, self.pieces)):
+            check_span(span, str(recording), info.seconds)
+        turns = self.index.turns(recording, info.seconds) if self.index else None
+        return info, turns
 
 
 def _by_name(enroll: Sequence[str]) -> dict[str | None, list[str]]:
@@ -74,7 +99,7 @@ def _by_name(enroll: Sequence[str]) -> dict[str | None, list[str]]:
         if not named:
             people.setdefault(None, []).append(text)
             continue
-        name, piece = named[1].strip(), as_meant(named[2].strip())
+        name, piece = named[1].strip(), expand_path(named[2].strip())
         if not name or not piece:
             raise ValueError(
                 f"--enroll {text}: write a name and a clip or a time, as in ann=ann.wav or bob=12:03-12:15"
