@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from .io.imports import without_garbage_collection
+
 if TYPE_CHECKING:
     from .data.builder import load_dataset
     from .extraction.extractor import PS4Extractor
@@ -28,7 +30,9 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(_MODULES[name], __name__), name)
+    with without_garbage_collection():
+        module = importlib.import_module(_MODULES[name], __name__)
+    return getattr(module, name)
 
 
 def __dir__() -> list[str]:

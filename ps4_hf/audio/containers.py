@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -14,20 +15,29 @@ TIMED = ("mov", "matroska", "asf", "flv")  # elsewhere timestamps are made up, o
 BARE_STREAMS = ("mp3", "aac")  # these have no container, so tags and padding lie between their frames
 
 
+class PlacedFrame(NamedTuple):
+    frame: av.AudioFrame
+    missing_seconds: float  # all that the gaps before it add up to
+
+    def run(self) -> tuple[float, str, str, int]:
+        """The same for successive frames with no gap and no change of format between them."""
+        return self.missing_seconds, self.frame.format.name, self.frame.layout.name, self.frame.rate
+
+
 def decode(container: InputContainer, track: av.AudioStream, size: int) -> Iterator[np.ndarray]:
     """The whole track at its first rate, about `size` frames at a time."""
-    rate, filled = track.rate, 0.0
+    rate, filled_seconds = track.rate, 0.0
     # A joined file or a broadcast may change its format on the way, and each run needs a converter of its own.
-    runs = groupby(_placed(container, track), lambda x: (x[0], x[1].format.name, x[1].layout.name, x[1].rate))
-    for (gaps, *_), run in runs:
-        for missing in range(round((gaps - filled) * rate), 0, -size):
+    for (missing_seconds, *_), run in groupby(_placed(container, track), PlacedFrame.run):
+        for missing in range(round((missing_seconds - filled_seconds) * rate), 0, -size):
             yield np.zeros((min(missing, size), 1), np.float32)
-        filled = gaps
+        filled_seconds = missing_seconds
         queue, to_float = av.AudioFifo(), av.AudioResampler("flt", rate=rate)
-        for _, frame in run:
+        for frame, _ in run:
             if queue.samples >= size:
                 yield from _arrays(to_float.resample(queue.read()))
-            time, frame.pts = frame.time, None  # the queue refuses timestamps that don't count samples exactly
+            time = frame.time
+            frame.pts = None  # the queue refuses timestamps that don't count samples exactly
             queue.write(frame)
         kept = queue.samples - _padding(container, track, frame, time)
         yield from _arrays(to_float.resample(queue.read(kept)) + to_float.resample(None))
@@ -60,15 +70,17 @@ def _padding(container: InputContainer, track: av.AudioStream, frame: av.AudioFr
     return padding if 0 < padding < frame.samples else 0
 
 
-def _placed(container: InputContainer, track: av.AudioStream) -> Iterator[tuple[float, av.AudioFrame]]:
-    """Each frame, with all the seconds missing before it: sound may start after the picture, and calls drop out."""
-    timed = _kind(container) in TIMED
-    gaps, reached = 0.0, (container.start_time or 0) / av.time_base
+def _placed(container: InputContainer, track: av.AudioStream) -> Iterator[PlacedFrame]:
+    """Sound may start after the picture, and calls drop out."""
+    is_timed = _kind(container) in TIMED
+    missing_seconds = 0.0
+    reached = (container.start_time or 0) / av.time_base
     for frame in _frames(container, track):
-        if timed and frame.time is not None and (gap := frame.time - reached) >= SHORTEST_GAP:
-            gaps, reached = gaps + gap, frame.time
+        if is_timed and frame.time is not None and frame.time - reached >= SHORTEST_GAP:
+            missing_seconds += frame.time - reached
+            reached = frame.time
         reached += frame.samples / frame.rate
-        yield gaps, frame
+        yield PlacedFrame(frame, missing_seconds)
 
 
 def _frames(container: InputContainer, track: av.AudioStream) -> Iterator[av.AudioFrame]:

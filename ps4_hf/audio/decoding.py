@@ -172,7 +172,9 @@ def _file(source: str | bytes, track: int | None, stack: ExitStack) -> Decoder:
     repaired = headers.repaired(file)
     stream = repaired or file
     path = os.path.abspath(source) if isinstance(source, str) and not repaired else None  # faster than a stream
-    if start.startswith(SEEKABLE_SIGNATURES) and start.count(OGG_STREAM) < 2 and (not repaired or repaired.fits):
+    has_one_stream = start.count(OGG_STREAM) < 2
+    states_its_size = not repaired or repaired.fits
+    if start.startswith(SEEKABLE_SIGNATURES) and has_one_stream and states_its_size:
         try:
             stream.seek(0)
             sound = stack.enter_context(soundfile.SoundFile(os.fsencode(path) if path else stream))
@@ -199,7 +201,8 @@ def _is_whole(sound: soundfile.SoundFile) -> bool:
         return False
     sizes = re.search(r"(?:data|SSND|Riff size) : (\d+) \(should be (\d+)\)", sound.extra_info)
     unknown = sys.maxsize if sound.format == "RF64" else UNKNOWN_SIZE
-    cut = sizes is not None and int(sizes[2]) + HEADER_BYTES < int(sizes[1]) < unknown
+    stated, present = map(int, sizes.groups()) if sizes else (0, 0)
+    cut = present + HEADER_BYTES < stated < unknown
     continues = "Junk after the last page" in sound.extra_info  # as Ogg files do that were joined
     if cut or (continues and "lacks an end-of-stream" in sound.extra_info):
         raise ValueError(f"the file is truncated after {sound.frames / sound.samplerate:.1f} s")
@@ -231,8 +234,9 @@ def container_decoder(
         _check_track(number, len(streams))
     track = streams[number] if streams and number is not None else container.streams.best("audio")
     if not isinstance(track, av.AudioStream) or track.codec_context is None or not track.rate:
-        which = "the file has no sound track that can" if number is None or not streams else "that sound track can't"
-        raise ValueError(f"{which} be decoded")
+        if number is None or not streams:
+            raise ValueError("the file has no sound track that can be decoded")
+        raise ValueError("that sound track can't be decoded")
 
     def blocks(first: int) -> Iterator[np.ndarray]:
         try:

@@ -61,6 +61,7 @@ def repaired(file: BinaryIO) -> Repaired | None:
     start = next((start for name, start, _ in _chunks(file, 12, order) if name == samples), None)
     if start is None:
         return None
+    # Where the header states the size of the whole file and that of the samples, and in how many bytes.
     whole_at, samples_at, width = (20, 28, 8) if signature == b"RF64" else (4, start - 4, 4)
     whole, size = (int.from_bytes(_read(file, at, width), order) for at in (whole_at, samples_at))
     if width == 4 and start + size > length and size >= UNKNOWN_SIZE:

@@ -1,7 +1,6 @@
 """Audio from and to pipes, which have no length and can't seek. Sound is passed on as soon as it has come."""
 
 import io
-import math
 import struct
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,7 +10,7 @@ from typing import BinaryIO
 import soundfile
 
 from .decoding import container_decoder, open_container
-from .headers import UNKNOWN_SIZE
+from .headers import CHUNK_NAME, HEADER_BYTES, SEARCHED_BYTES, TAG, UNKNOWN_SIZE
 from .reading import Samples, check_limits, naming_errors
 
 READ_BYTES = 1 << 16  # the most at once; a read returns what is there
@@ -87,11 +86,8 @@ def _plain_wav(header: bytes, pipe: io.BufferedReader) -> PipedAudio | None:
     raw = {"samplerate": info.samplerate, "channels": info.channels, "subtype": info.subtype, "endian": "LITTLE"}
 
     def blocks() -> Iterator[Samples]:
-        # A true size keeps a file's closing tags from being heard. Some recorders state 0 when they don't know.
-        left = size if 0 < size < UNKNOWN_SIZE else math.inf
         data = b""
-        while left and (arrived := pipe.read1(int(min(READ_BYTES, left)))):
-            left -= len(arrived)
+        for arrived in _sound_bytes(pipe, size):
             data += arrived
             whole = len(data) - len(data) % frame_bytes
             if whole:
@@ -99,6 +95,22 @@ def _plain_wav(header: bytes, pipe: io.BufferedReader) -> PipedAudio | None:
                 data = data[whole:]
 
     return PipedAudio(info.samplerate, info.channels, blocks())
+
+
+def _sound_bytes(pipe: io.BufferedReader, size: int) -> Iterator[bytes]:
+    """The samples as they arrive. A header that states their true size was a file's, which may end in tags."""
+    if size == 0 or size >= UNKNOWN_SIZE:
+        yield from iter(lambda: pipe.read1(READ_BYTES), b"")
+        return
+    while size and (arrived := pipe.read1(min(READ_BYTES, size))):
+        size -= len(arrived)
+        yield arrived
+    if size > HEADER_BYTES:
+        raise ValueError("it is truncated: it ends before the length that its header states")
+    tail = pipe.read(SEARCHED_BYTES).lstrip(b"\0")
+    is_metadata = (TAG.match(tail) or CHUNK_NAME.match(tail)) and not tail.startswith(b"RIFF")
+    if len(tail) > HEADER_BYTES and not is_metadata:
+        raise ValueError("it goes on past the length that its header states; give it as a file, and not through a pipe")
 
 
 def _other_format(start: bytes, pipe: io.BufferedReader, stack: ExitStack) -> PipedAudio:

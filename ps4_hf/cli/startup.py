@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..io.imports import without_garbage_collection
 from .errors import quiet_transformers
 
 if TYPE_CHECKING:
@@ -40,12 +41,11 @@ def importing() -> Iterator[None]:
         # Compiled modules turn a KeyboardInterrupt into other errors, or lose it. There is nothing to clean up yet.
         numbers = [number for number in signal.valid_signals() if callable(signal.getsignal(number))]
         handlers = {number: signal.signal(number, signal.SIG_DFL) for number in numbers}
-        gc.disable()  # imports make a million objects that all stay, and searching them takes a quarter of the time
         try:
-            yield
+            with without_garbage_collection():
+                yield
+                gc.freeze()  # later searches, and the one at exit, pass over what was imported
         finally:
-            gc.freeze()
-            gc.enable()
             for number, handler in handlers.items():
                 signal.signal(number, handler)
     quiet_transformers()

@@ -17,6 +17,7 @@ HEADER_ROWS = 20  # titles and notes may come first
 TOTALS = ("total", "totals", "grand total", "sum")  # how a spreadsheet's closing row starts
 FORMULA_STARTS = ("=", "+", "-", "@")
 GUARD = re.compile(rf"\A'(?=[{re.escape(''.join(FORMULA_STARTS))}])")  # what `write_table` puts before them
+QUOTED_TSV_CELL = re.compile(r'(?:^|\t)"(?:[^"\t]|"")*+"(?=\t|$)', re.MULTILINE)
 
 
 class MissingColumn(ValueError):
@@ -82,7 +83,8 @@ def read_table(
     text = read_text(path)
     separator, header_line, header = _header(str(path), text, required, aliases or {})
     names = _names(header, aliases or {})
-    if doubled := [name for name in names if name and names.count(name) > 1]:
+    doubled = [name for name in names if name and names.count(name) > 1]
+    if doubled:
         raise ValueError(f"{path}, line {header_line}: there are two columns for {doubled[0]}")
     named = [index for index, name in enumerate(names) if name]
     guarded = any(f"'{start}" in text for start in FORMULA_STARTS)
@@ -119,7 +121,9 @@ def _names(header: list[str], aliases: Mapping[str, str]) -> list[str]:
 
 
 def _header(path: str, text: str, required: Sequence[str], aliases: Mapping[str, str]) -> tuple[str, int, list[str]]:
-    head = list(islice(((n, line) for n, line in enumerate(io.StringIO(text), 1) if line.strip()), HEADER_ROWS))
+    """The separator, and the header's line and cells."""
+    filled_lines = ((number, line) for number, line in enumerate(io.StringIO(text), 1) if line.strip())
+    head = list(islice(filled_lines, HEADER_ROWS))
     if not head:
         raise ValueError(f"{path}: the file is empty")
     missing = list(required)
@@ -129,7 +133,8 @@ def _header(path: str, text: str, required: Sequence[str], aliases: Mapping[str,
             cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
             header = [cell.strip() for cell in cells]
             names = _names(header, aliases)
-            if not (lacking := [name for name in required if name not in names]):
+            lacking = [name for name in required if name not in names]
+            if not lacking:
                 return separator, number, header
             missing = min(missing, lacking, key=len)
     raise MissingColumn(
@@ -140,12 +145,11 @@ def _header(path: str, text: str, required: Sequence[str], aliases: Mapping[str,
 def _rows(path: str, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     lines = text.split("\n")
     # Tab-separated files are often written without quoting, so there a quote may be just a character of the text.
-    quoted_cell = r'(?:^|\t)"(?:[^"\t]|"")*+"(?=\t|$)'
-    plain = separator == "\t" and re.search(r'(?m)(?:^|\t)"', re.sub(quoted_cell, "", text, flags=re.MULTILINE))
-    quoting = csv.QUOTE_NONE if plain else csv.QUOTE_MINIMAL
+    has_stray_quotes = separator == "\t" and re.search(r'(?m)(?:^|\t)"', QUOTED_TSV_CELL.sub("", text))
+    quotechar = None if has_stray_quotes else '"'
     # The last line lets an unclosed quote show, which would otherwise swallow the rows below it.
     ended = (line + "\n" for line in [*lines, ""])
-    reader = csv.reader(ended, delimiter=separator, quoting=quoting, skipinitialspace=True)  # type: ignore[arg-type]
+    reader = csv.reader(ended, delimiter=separator, quotechar=quotechar, skipinitialspace=True)
     line = 1
     try:
         for row in reader:

@@ -36,6 +36,7 @@ def test_without_the_hub_one_line_says_what_was_left_out(hub, tmp_path):
 
 
 def test_a_track_of_the_same_name_is_not_replaced(tmp_path):
-    (mine := tmp_path / "conversation.voice.speaker_2.wav").write_text("mine")
+    mine = tmp_path / "conversation.voice.speaker_2.wav"
+    mine.write_text("mine")
     assert "--overwrite" in str(demo(tmp_path).exception)
     assert list(tmp_path.iterdir()) == [mine] and mine.read_text() == "mine"

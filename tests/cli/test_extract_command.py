@@ -17,38 +17,14 @@ from support.models import RATE, agreement, tiny_model, voice
 
 from ps4_hf import PS4Extractor, audio
 from ps4_hf.annotations import read_annotation
-from ps4_hf.cli import main
 from ps4_hf.extraction.enrollment import span_of
 from ps4_hf.pretrained import VOICES_FOLDER
 
 ENROLL = ("--enroll", VOICES_FOLDER / "ljspeech" / "enrollment.flac")
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys, pair):
-    """Run a command in this process, in a folder that holds `mix.wav`."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-    audio.write("mix.wav", sum(pair[0]))
-
-    def run(command, *arguments):
-        model = ["--model", "mini"] if command == "extract" else []
-        monkeypatch.setattr(sys, "argv", ["ps4", command, *model, *map(str, arguments)])
-        with pytest.raises(SystemExit) as end:
-            main()
-        printed = capsys.readouterr()
-        return end.value.code, printed.out, printed.err.splitlines()
-
-    return run
-
-
 def listing(folder):
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-
-
-def test_help_loads_no_heavy_library():
-    script = "import sys, ps4_hf.cli; print({'torch', 'numpy', 'transformers', 'datasets', 'av'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 
 
 def test_the_demo_runs_offline(ps4, tmp_path):
@@ -67,6 +43,24 @@ def test_the_command_equals_python_and_overwrites_only_when_told(run, mini, tmp_
     assert (tmp_path / "mix.voice.wav").read_text() == "mine"
     assert run("extract", ".", *ENROLL, "--overwrite")[0] == 0
     assert listing(tmp_path) == ["mix.voice.wav", "mix.wav"]
+
+
+def test_a_rerun_of_a_batch_does_what_is_left_and_succeeds(run, tmp_path, pair):
+    command = "extract", "in", *ENROLL, "--no-mute", "-o", "out"
+    audio.write("in/a.wav", sum(pair[0])[:RATE])
+    assert run(*command)[0] == 0
+    audio.write("in/b.wav", sum(pair[0])[:RATE])
+    code, printed, errors = run(*command)
+    assert code == 0 and "out/a.wav" not in printed and "out/b.wav" in printed
+    assert errors[0].startswith("Recordings whose outputs exist already: 1 of 2")
+    assert run(*command, "--model", "not-loaded.pt")[:2] == (0, "")
+
+    refusal = "error: out/a.wav: it exists already; pass --overwrite to replace it"
+    code, _, errors = run(*command, "--activity")  # which the first runs didn't write
+    assert code == 1 and refusal in errors
+    os.utime("out/a.wav", (0, 0))  # it was made of an earlier recording
+    code, _, errors = run(*command)
+    assert code == 1 and refusal in errors
 
 
 def test_an_input_is_never_overwritten(run, tmp_path):
@@ -99,7 +93,7 @@ def test_a_bad_file_does_not_stop_the_others(run, tmp_path, pair):
         (("--enroll", "0:02-1:30"), "mix.wav: it ends at 0:05.5"),
         (("--channel", "2"), "mix.wav: there is no channel 2; it has 1"),
         (("-o", "voice.wav"), "-o must name a folder"),
-        ((*ENROLL, "-o", "-"), "name a file or a folder"),
+        ((*ENROLL, "--latency", "1"), "--latency is for live extraction"),
         (("--enroll", "nobody.wav"), "nobody.wav: No such file"),
         (("--enroll", "1-1.2"), "mix.wav, 1-1.2 s: the enrollment is too short"),
         ((*ENROLL, "--precision", "half"), "precision 'half'"),
@@ -172,7 +166,8 @@ def test_paths_as_people_paste_them(run, tmp_path, monkeypatch, pair):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 def test_a_name_in_an_old_encoding(run):
-    os.rename("mix.wav", name := os.fsdecode(b"caf\xe9.wav"))
+    name = os.fsdecode(b"caf\xe9.wav")
+    os.rename("mix.wav", name)
     code, printed, _ = run("extract", name, *ENROLL, "--activity")
     assert code == 0 and printed.startswith("caf\\udce9.voice.wav: ")
     assert read_annotation(name.replace(".wav", ".voice.rttm"))[0].recording == "caf\ufffd"
@@ -226,22 +221,6 @@ def test_an_output_that_is_full_or_cannot_show_a_name():
     with open("/dev/full", "w") as full:
         result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False, **options)
     assert (result.returncode, result.stderr) == (1, "error: [Errno 28] No space left on device\n")
-
-
-@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
-def test_ctrl_c_during_the_imports_cannot_be_lost():
-    script = """
-import signal
-from ps4_hf.cli.startup import importing
-signal.signal(signal.SIGINT, signal.default_int_handler)
-with importing():
-    try:
-        signal.raise_signal(signal.SIGINT)
-    except BaseException as error:
-        raise ImportError("as a compiled module would say") from error
-"""
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
-    assert (result.returncode, result.stderr) == (-signal.SIGINT, b"")
 
 
 def test_everyone_with_text_and_times(run, tmp_path):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ps4_hf.cli.jobs import plan
+from ps4_hf.cli.jobs import list_jobs
 
 
 @pytest.fixture
@@ -29,35 +29,28 @@ def test_an_output_needs_a_recording_beside_it(make, output):
     recordings |= {"call.voice.mp3", "call.voiceover.wav", "day/call.voice.wav"}
     outputs = {"call.voice.wav", "call.voice.Ann.rest.wav", "x.mp3.voice.wav", "my.voice.memo.voice.wav"}
     make(*recordings, *outputs, "notes.txt", "dictation.dss", ".hidden.wav")
-    planned = plan([Path("in")], output, one_voice=True)
-    assert names(job.recording for job in planned.jobs) == recordings
-    assert names(path for path, _ in planned.earlier_outputs) == outputs
-    assert planned.left_out == [(Path("in/dictation.dss"), "not an audio or video file, or a truncated one")]
-    assert planned.others == 1
+    listed = list_jobs([Path("in")], output, one_voice=True)
+    assert names(job.recording for job in listed.jobs) == recordings
+    assert names(path for path, _ in listed.earlier_outputs) == outputs
+    assert listed.left_out == [(Path("in/dictation.dss"), "not an audio or video file, or a truncated one")]
 
 
 @pytest.mark.parametrize("output", [None, Path("in/out")])
 def test_a_rerun_has_the_same_jobs(make, output):
     make("a.wav", "a.mp3", "day/b.voice.memo.flac")
-    first = plan([Path("in")], output, one_voice=True)
+    first = list_jobs([Path("in")], output, one_voice=True)
     make(*names(job.output for job in first.jobs))
-    second = plan([Path("in")], output, one_voice=True)
+    second = list_jobs([Path("in")], output, one_voice=True)
     assert second.jobs == first.jobs and len(second.earlier_outputs) == 3
 
 
 def test_a_named_file_is_never_left_out(make):
     make("a.wav", "a.voice.wav")
-    planned = plan([Path("in"), Path("in/a.voice.wav")], None, one_voice=True)
-    assert len(planned.jobs) == 2 and not planned.earlier_outputs
+    listed = list_jobs([Path("in"), Path("in/a.voice.wav")], None, one_voice=True)
+    assert len(listed.jobs) == 2 and not listed.earlier_outputs
 
 
 def test_a_folder_without_recordings_says_what_it_holds(make):
     make("dictation.dss")
     with pytest.raises(ValueError, match=r"no recordings in this folder .*dictation\.dss: not an audio"):
-        plan([Path("in")], None, one_voice=True)
-
-
-def test_a_dash_is_not_a_folder(make):
-    make("a.wav")
-    with pytest.raises(ValueError, match=r"-o -: .*name a file or a folder"):
-        plan([Path("in/a.wav")], Path("-"), one_voice=True)
+        list_jobs([Path("in")], None, one_voice=True)

@@ -33,7 +33,8 @@ class XetError(Exception):
 
     def __init__(self, text: str) -> None:
         super().__init__(re.sub(r"(, domain:| for url) .*", "", text, flags=re.DOTALL))  # a signed URL is a secret
-        status, number = re.search(r"HTTP status \w+ error \((\d+)", text), re.search(r"os error (\d+)", text)
+        status = re.search(r"HTTP status \w+ error \((\d+)", text)
+        number = re.search(r"os error (\d+)", text)
         self.is_busy = status is not None and (status[1] == "429" or status[1].startswith("5"))
         self.errno = int(number[1]) if number else None
 
@@ -117,8 +118,10 @@ def _explained(name: str, failure: BaseException, preface: str, if_forbidden: st
     answer = f"{status} {failure.server_message or failure.response.reason_phrase}"
     if status >= 500:
         return ConnectionError(f"{name}: {preface}the Hub can't be reached ({answer})")
-    if status in (401, 403):
-        advice = LOG_IN if status == 401 else ", or ".join(filter(None, ["use a token that may do this", if_forbidden]))
+    if status == 401:
+        return PermissionError(f"{name}: the Hub refused ({answer}): {LOG_IN}")
+    if status == 403:
+        advice = "use a token that may do this" + (f", or {if_forbidden}" if if_forbidden else "")
         return PermissionError(f"{name}: the Hub refused ({answer}): {advice}")
     if status == 429:
         return ConnectionError(f"{name}: the Hub's rate limit is still reached; {TRY_LATER}")
