@@ -67,9 +67,7 @@ def main():
     offline = [model.extract(mixture, enrollment) for mixture, _, enrollment in drawn]
     offline_gains = [gain(voice, mixture, source) for voice, (mixture, source, _) in zip(offline, drawn, strict=True)]
     print(f"{describe(args.device)}. Offline, SI-SDR gains {np.mean(offline_gains):.1f} dB in {len(drawn)} cases.")
-    print(
-        "| Latency | Loss, 95 % interval | Level against offline, percentiles 5, 50, 95 | Speed | In CPU time |"
-    )
+    print("| Latency | Loss, 95 % interval | Level against offline, percentiles 5, 50, 95 | Speed | In CPU time |")
     for latency in args.latencies:
         gains, levels = [], []
         for (mixture, source, enrollment), whole in zip(drawn, offline, strict=True):
