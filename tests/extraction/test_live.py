@@ -115,6 +115,12 @@ def test_every_form_of_chunk_gives_the_same(tiny):
     assert agreement(through(start(tiny, channel=2), stereo * [np.nan, 1]), expected) > 100
 
 
+def test_a_saved_speaker_serves_as_the_enrollment(tiny, tmp_path):
+    tiny.enroll(CLIP, precision="float32").save(tmp_path / "john.safetensors")
+    stream = tiny.stream(tmp_path / "john.safetensors", precision="float32")
+    np.testing.assert_array_equal(through(stream, MIXTURE), through(start(tiny), MIXTURE))
+
+
 def test_a_buffer_that_the_caller_reuses(tiny):
     stream, buffer, parts = start(tiny), np.empty(1600, np.float32), []
     for chunk in MIXTURE.reshape(-1, 1600):
