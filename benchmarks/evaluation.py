@@ -19,7 +19,7 @@ import transformers
 
 from ps4_hf import audio
 from ps4_hf.data import layout
-from ps4_hf.data.speech import find_speech
+from ps4_hf.data.speech import speaker_clips
 from ps4_hf.evaluation import scoring_models, text
 from ps4_hf.evaluation.pairs import load_benchmark
 from ps4_hf.evaluation.run import evaluate
@@ -38,7 +38,7 @@ ENROLLMENTS = 2  # for each of a mixture's two speakers: four pairs a mixture, w
 
 def write_corpus(speech, folder, outputs, mixtures):
     """Mixtures of 15 to 30 s, and outputs in which the other voice is about 20 dB down."""
-    voices = [clips for clips in find_speech(speech).values() if len(clips) >= 12]
+    voices = [clips for clips in speaker_clips(speech).values() if len(clips) >= 12]
     if len(voices) < 2:
         raise SystemExit(f"{speech}: two speakers need twelve clips each")
     part, rows, labels, random = layout.built_part("Simulated"), [], [], np.random.default_rng(0)

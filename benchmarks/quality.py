@@ -16,7 +16,7 @@ from scipy.signal import fftconvolve
 
 from ps4_hf import PS4Extractor, audio
 from ps4_hf.cli.errors import quiet_transformers
-from ps4_hf.data.speech import find_speech
+from ps4_hf.data.speech import speaker_clips
 from ps4_hf.extraction.inference import Inference
 from ps4_hf.io.tables import read_table
 from ps4_hf.model.measures import si_sdr
@@ -33,7 +33,7 @@ def load(name):
 
 
 def held_out_clips(folder):
-    speech = find_speech(folder, "test")
+    speech = speaker_clips(folder, "test")
     return {speaker: [p for p in paths if audio.duration(p) >= SHORTEST] for speaker, paths in speech.items()}
 
 

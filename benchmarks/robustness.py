@@ -12,13 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from harness import reverberated
 from quality import decibels, draw, held_out_clips, load
 from scipy import signal
 
 from ps4_hf import audio
 from ps4_hf.annotations import read_annotation, timeline
 from ps4_hf.audio import SAMPLE_RATE
-from ps4_hf.data.acoustics import reverberated
 from ps4_hf.model.measures import si_sdr
 
 LONGEST = 6 * SAMPLE_RATE

@@ -12,15 +12,26 @@ if TYPE_CHECKING:
     from .extraction.pipeline import pipeline
     from .extraction.tracks import diarize, extract_tracks
     from .model.config import PS4Config
+    from .model.feature_extractor import PS4FeatureExtractor
 
-__version__ = "0.1.0"
-__all__ = ["Options", "PS4Config", "PS4Extractor", "diarize", "extract_tracks", "load_dataset", "pipeline"]
+__version__ = "0.2.0"
+__all__ = [
+    "Options",
+    "PS4Config",
+    "PS4Extractor",
+    "PS4FeatureExtractor",
+    "diarize",
+    "extract_tracks",
+    "load_dataset",
+    "pipeline",
+]
 
 _MODULES = {
     "Options": ".extraction.options",
     "diarize": ".extraction.tracks",
     "PS4Config": ".model.config",
     "PS4Extractor": ".extraction.pipeline",  # by way of the module that registers its task with transformers
+    "PS4FeatureExtractor": ".model.feature_extractor",
     "extract_tracks": ".extraction.tracks",
     "load_dataset": ".data.builder",
     "pipeline": ".extraction.pipeline",

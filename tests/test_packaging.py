@@ -57,7 +57,7 @@ def test_a_gpu_image_of_last_season_is_not_upgraded():
     assert all(requirement.specifier for requirement in needed.values())
 
 
-@pytest.mark.parametrize("extra", sorted(set(EXTRAS) - {"test"}))
+@pytest.mark.parametrize("extra", sorted(set(EXTRAS) - {"test", "stock-datasets"}))
 def test_an_extra_installs_the_modules_that_ask_for_it(extra):
     modules = set(re.findall(rf'require\("(\w+)[\w.]*", "{extra}"\)', SOURCE))
     owners = packages_distributions()

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from . import ablate, convert, corpus, dataset, demo, evaluate, export, extract, serve, train
 from .. import __version__
+from . import ablate, convert, corpus, dataset, demo, evaluate, export, extract, serve, train
 from .errors import reporting
 from .startup import expand_path
 

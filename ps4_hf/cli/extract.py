@@ -114,9 +114,7 @@ def extract(
 
     listed = list_jobs(inputs, output, one_voice=targets.is_one)
     outputs = Outputs(targets, options, listed.jobs, activity=activity, text=transcribe, overwrite=overwrite)
-    # For a single file, an output that exists is more likely another person's voice than work that is done.
-    is_batch = len(inputs) > 1 or inputs[0].is_dir()
-    jobs, failures = _check_jobs(listed, outputs, skips_finished=is_batch and not overwrite)
+    jobs, failures = _check_jobs(listed, outputs)
     if jobs:
         models = load()
         transcriber = None
@@ -131,8 +129,11 @@ def extract(
         raise Exit(1)
 
 
-def _check_jobs(listed: "JobList", outputs: "Outputs", skips_finished: bool) -> tuple[list["CheckedJob"], int]:
-    """The jobs that are to be done, and how many were refused. What is refused or left out gets a line."""
+def _check_jobs(listed: "JobList", outputs: "Outputs") -> tuple[list["CheckedJob"], int]:
+    """The jobs that are to be done, and how many were refused. What is refused or left out gets a line.
+
+    Outputs that exist already count as refused, since they may hold another person's voice or another model's work.
+    """
     from ..io.files import clean
 
     for folder in {job.output.parent for job in listed.jobs if job.output.parent.is_dir()}:
@@ -141,7 +142,7 @@ def _check_jobs(listed: "JobList", outputs: "Outputs", skips_finished: bool) -> 
     for job in listed.jobs:
         try:
             checked = outputs.check_job(job)
-            if skips_finished and outputs.is_finished(checked):
+            if len(listed.jobs) > 1 and outputs.is_finished(checked):
                 finished += 1
                 continue
             outputs.check_writable(checked, outputs.expected_speakers(checked))
@@ -152,7 +153,7 @@ def _check_jobs(listed: "JobList", outputs: "Outputs", skips_finished: bool) -> 
         _print_left_out(listed, finished)
         for failure in errors:
             report(failure)
-    return jobs, len(errors)
+    return jobs, len(errors) + finished
 
 
 def _print_left_out(listed: "JobList", finished: int) -> None:

@@ -36,8 +36,7 @@ class Outputs:
         self.activity, self.text, self.overwrite = activity, text, overwrite
         if targets.index and len(jobs) > 1 and len(targets.index.recordings) == 1:
             raise ValueError(f"{targets.diarization}: it describes one recording, but {len(jobs)} were given")
-        self._common_inputs = [*targets.clips, *filter(None, [targets.diarization])]
-        inputs = [*(job.recording for job in jobs), *self._common_inputs]
+        inputs = [*(job.recording for job in jobs), *targets.clips, *filter(None, [targets.diarization])]
         self._inputs = set(map(_identity, inputs)) - {None}
         self._owners: dict[str, tuple[Path, str | None, str]] = {}  # a file's recording, speaker and kind
 
@@ -57,10 +56,9 @@ class Outputs:
         return [name for one in asked for name in speakers_named(job.turns, one, str(targets.diarization))]
 
     def is_finished(self, job: CheckedJob) -> bool:
-        """Whether all of a job's outputs are there, and none is older than what it is made from."""
-        newest_input = max(path.stat().st_mtime for path in [job.recording, *self._common_inputs])
+        """Whether all of a job's outputs are there, and are to be kept."""
         paths = self._all_files(job, self.expected_speakers(job))
-        return all(path.is_file() and path.stat().st_mtime >= newest_input for path in paths)
+        return not self.overwrite and all(path.is_file() for path in paths)
 
     def check_writable(self, job: Job, speakers: Sequence[str]) -> None:
         for path in self._all_files(job, speakers):

@@ -14,7 +14,7 @@ INDEX_NAMES = ("index.tsv", "index.csv", "metadata.csv")
 ALIASES = {"file_name": "path", "speaker_id": "speaker"}
 
 
-def find_speech(folder: str | os.PathLike[str], split: str = "train") -> dict[str, list[Path]]:
+def speaker_clips(folder: str | os.PathLike[str], split: str = "train") -> dict[str, list[Path]]:
     """Each speaker's clips, sorted. Only speakers with two or more count: the enrollment must be another clip.
 
     The labels come from an index with the columns `path` and `speaker`, and optionally `split`, of which only the

@@ -3,17 +3,20 @@
 import os
 from typing import Any
 
-from transformers import AutoConfig, AutoModel
+from transformers import AutoConfig, AutoFeatureExtractor, AutoModel
 
 from ..annotations import Diarization
 from ..audio import Samples, Source
 from ..loading.models import load_model
 from ..model.config import PS4Config
+from ..model.feature_extractor import PS4FeatureExtractor
 from ..model.network import PS4Network
 from ..teachers.speaker import SpeakerEncoder
 from .enrolled import EnrolledSpeaker
 from .enrollment import Enrollment
 from .inference import Inference, separate
+from .latency import DEFAULT_LATENCY
+from .live import VoiceStream
 from .options import Options
 from .people import People
 from .tracks import extract_voice
@@ -80,6 +83,26 @@ class PS4Extractor(PS4Network):
         options = Options(sampling_rate=sampling_rate, verifier=verifier)
         return People(Inference(self, precision), options).enroll(enrollment)
 
+    def stream(
+        self,
+        enrollment: Enrollment,
+        *,
+        sampling_rate: int | None = None,
+        latency: float = DEFAULT_LATENCY,
+        channels_first: bool | None = None,
+        **options: Any,
+    ) -> VoiceStream:
+        """Extract one person live: `push` returns the voice so far, and `flush` the remainder.
+
+        Args:
+            enrollment: The person alone, as `extract` takes it, but not a span.
+            sampling_rate: The chunks' rate, if it isn't 16 kHz.
+            latency: The most seconds of input whose voice has not been returned yet.
+            channels_first: Whether chunks are [channels, frames]. By default the first one tells.
+            options: `channel`, `keep_rate`, `precision` and `enrollment_sampling_rate`, as in `ps4_hf.Options`.
+        """
+        return VoiceStream(self, enrollment, latency, channels_first, Options(sampling_rate=sampling_rate, **options))
+
     def separate(self, mixture: Samples, enrollment: Samples, precision: str = "auto") -> Samples:
         """The raw output for a whole clip, as the authors compute it: each input at peak 1, and nothing else done.
 
@@ -89,4 +112,5 @@ class PS4Extractor(PS4Network):
 
 
 AutoConfig.register(PS4Config.model_type, PS4Config)
+AutoFeatureExtractor.register(PS4Config, PS4FeatureExtractor)
 AutoModel.register(PS4Config, PS4Extractor)

@@ -28,12 +28,19 @@ def source_files() -> list[Path]:
     return [ENTRY, *sorted(map(Path, set(get_relative_import_files(ENTRY))))]
 
 
+def check_room_for_code(folder: str | os.PathLike[str]) -> None:
+    """The source files may replace those of an earlier save, but never a user's own."""
+    if Path(folder, ENTRY.name).exists():
+        return
+    for source in source_files():
+        copy = Path(folder, source.name)
+        if copy.exists():
+            raise FileExistsError(f"{copy}: saving the model's code would replace this file; choose another folder")
+
+
 def save_code(folder: str | os.PathLike[str]) -> None:
-    """Copy the source files into a folder. They replace those of an earlier save, but never a user's own."""
-    copies = {source: Path(folder, source.name) for source in source_files()}
-    taken = [copy for copy in copies.values() if copy.exists()]
-    if taken and not copies[ENTRY].exists():
-        raise FileExistsError(f"{taken[0]}: saving the model's code would replace this file; choose another folder")
+    """Copy the source files into a folder."""
+    check_room_for_code(folder)
     os.makedirs(folder, exist_ok=True)
-    for source, copy in copies.items():
-        copy.write_bytes(source.read_bytes())
+    for source in source_files():
+        Path(folder, source.name).write_bytes(source.read_bytes())

@@ -22,12 +22,17 @@ from safetensors import SafetensorError
 from ..io.files import atomic
 from ..io.provenance import public_name
 from ..loading.released import read_tensors
+from ..model.standalone import check_room_for_code, source_files
 from .arguments import PROXY_LOSSES, TrainingArguments
 from .tally import Tally
 
 STATE, PROGRESS, BEST = "state.pt", "progress.json", "best"
 CARD, CURVES, HISTORY = "README.md", "curves.png", "history.csv"
-MODEL_FILES = ("config.json", "model.safetensors", "adapter_config.json", "adapter_model.safetensors")
+MODEL_FILES = (
+    *(path.name for path in source_files()),  # first, so that a published config never names code that is missing
+    *("config.json", "preprocessor_config.json", "model.safetensors"),
+    *("adapter_config.json", "adapter_model.safetensors"),
+)
 PUBLISHED = (*MODEL_FILES, CARD, CURVES, HISTORY)
 
 
@@ -109,6 +114,7 @@ class Output:
         taken = [name for name in PUBLISHED if (folder / name).exists()]
         if taken and not self.latest:
             raise ValueError(f"{folder}: training would overwrite its {taken[0]}; choose another output_dir")
+        check_room_for_code(folder)
 
     @property
     def latest(self) -> Path | None:

@@ -45,21 +45,18 @@ def test_the_command_equals_python_and_overwrites_only_when_told(run, mini, tmp_
     assert listing(tmp_path) == ["mix.voice.wav", "mix.wav"]
 
 
-def test_a_rerun_of_a_batch_does_what_is_left_and_succeeds(run, tmp_path, pair):
+def test_a_rerun_of_a_batch_does_what_is_left_but_never_passes_old_outputs_off_as_new(run, tmp_path, pair):
     command = "extract", "in", *ENROLL, "--no-mute", "-o", "out"
     audio.write("in/a.wav", sum(pair[0])[:RATE])
     assert run(*command)[0] == 0
     audio.write("in/b.wav", sum(pair[0])[:RATE])
     code, printed, errors = run(*command)
-    assert code == 0 and "out/a.wav" not in printed and "out/b.wav" in printed
+    assert code == 1 and "out/a.wav" not in printed and "out/b.wav" in printed
     assert errors[0].startswith("Recordings whose outputs exist already: 1 of 2")
-    assert run(*command, "--model", "not-loaded.pt")[:2] == (0, "")
+    assert run(*command, "--model", "not-loaded.pt")[:2] == (1, "")
 
     refusal = "error: out/a.wav: it exists already; pass --overwrite to replace it"
     code, _, errors = run(*command, "--activity")  # which the first runs didn't write
-    assert code == 1 and refusal in errors
-    os.utime("out/a.wav", (0, 0))  # it was made of an earlier recording
-    code, _, errors = run(*command)
     assert code == 1 and refusal in errors
 
 
@@ -242,7 +239,7 @@ def test_everyone_with_text_and_times(run, tmp_path):
 
 
 def test_convert_writes_a_folder_that_loads(run, mini):
-    assert run("convert", "mini", "-o", "hub")[:2] == (0, "hub: README.md, config.json, model.safetensors\n")
+    assert run("convert", "mini", "-o", "hub")[:2] == (0, "hub: the model, its code and its card\n")
     assert PS4Extractor.from_pretrained("hub").num_parameters() == mini.num_parameters()
 
 

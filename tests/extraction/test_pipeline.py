@@ -93,7 +93,7 @@ def test_spans_and_diarizations(extractor):
 
 def test_transformers_opens_a_saved_pipeline_without_remote_code(extractor, expected, hub, tmp_path):
     extractor.save_pretrained(tmp_path / "saved")
-    assert sorted(path.name for path in (tmp_path / "saved").iterdir()) == ["config.json", "model.safetensors"]
+    assert not (tmp_path / "saved" / "pipeline.py").exists()
     hub.seed("me/small", tmp_path / "saved")
     for name, options in [("me/small", {}), (str(tmp_path / "saved"), {"local_files_only": True})]:
         opened = transformers.pipeline(TASK, name, device="cpu", precision="float32", **options)

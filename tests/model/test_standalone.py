@@ -9,12 +9,16 @@ import pytest
 import torch
 import transformers
 from support.models import KINDS, agreement, noise, same_weights, tiny_model
+from support.training_runs import no_plot  # noqa: F401
 from transformers.dynamic_module_utils import get_imports
 
 import ps4_hf.model
 from ps4_hf import PS4Extractor, pipeline
 from ps4_hf.export.conversion import convert
 from ps4_hf.model.feature_extractor import PS4FeatureExtractor
+from ps4_hf.pretrained import VOICES_FOLDER
+from ps4_hf.training.arguments import TrainingArguments
+from ps4_hf.training.loop import train
 
 SOURCES = Path(ps4_hf.model.__file__).parent
 MIXTURES = [3 * noise(4000), noise(2777, seed=1) / 50]
@@ -38,13 +42,31 @@ for index, name in enumerate(sys.argv[1:]):
 """
 
 
-def test_every_way_of_publishing_opens_without_us_and_can_be_saved_again(hub, tmp_path):
+def test_every_way_of_publishing_opens_without_us_and_can_be_saved_again(hub, tmp_path, no_plot):  # noqa: F811
     first, second = tiny_model(**KINDS["mini"]), tiny_model(**KINDS["bsrnn_tfmap"])
     first.save_pretrained(tmp_path / "saved", push_to_hub=True, repo_id="me/saved")
     second.push_to_hub("me/pushed")
     convert("me/pushed", tmp_path / "converted")
     models = {"saved": first, "me/saved": first, "me/pushed": second, "converted": second}
     models |= {"again-0": first, "again-2": second}
+    supervised = {
+        "task": "supervised",
+        "speech_folder": VOICES_FOLDER,
+        "snr_weight": 1,
+        "batch_size": 1,
+        "max_steps": 1,
+    }
+    train(
+        TrainingArguments(
+            "me/pushed",
+            **supervised,
+            mixture_seconds=0.3,
+            output_dir=tmp_path / "run",
+            push_to_hub=True,
+            hub_model_id="me/run",
+        )
+    )
+    models |= dict.fromkeys(["run", "me/run"], PS4Extractor.from_pretrained(tmp_path / "run"))
     torch.save([MIXTURES, ENROLLMENTS], tmp_path / "clips.pt")
     subprocess.run([sys.executable, "-c", WITHOUT_US, *models], cwd=tmp_path, env=hub.env, check=True)
 

@@ -6,7 +6,7 @@ import soundfile
 import torch
 from scipy import signal
 
-from ps4_hf.data.speech import find_speech
+from ps4_hf.data.speech import speaker_clips
 from ps4_hf.io.tables import read_table
 from ps4_hf.pretrained import VOICES_FOLDER
 from ps4_hf.training.arguments import SupervisedArguments
@@ -17,7 +17,7 @@ from ps4_hf.training.supervised.scenes import Simulator
 from ps4_hf.training.supervised.voices import Voices, median_pitch
 
 RATE, CPU = 16000, torch.device("cpu")
-BUNDLED = list(find_speech(VOICES_FOLDER).values())
+BUNDLED = list(speaker_clips(VOICES_FOLDER).values())
 TONES = [(100, 2000), (110, 2500), (220, 3000), (240, 3500)]  # hertz, of each speaker's two clips
 
 
@@ -102,7 +102,7 @@ def test_a_similar_voice_is_the_other_speaker_of_nearly_that_pitch(tones):
 def test_pitch_tells_real_men_from_women(shared):
     folder = shared / "data" / "speech"
     genders = {row["speaker"]: row["gender"] for _, row in read_table(folder / "index.tsv", ["gender"])}
-    speech = find_speech(folder, "test")
+    speech = speaker_clips(folder, "test")
     pool = Voices([list(speech.values())])
     pool.measure_pitches()
     is_high = pool.log_pitches[2::5] > np.log(160)

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -251,9 +252,13 @@ def test_lora_trains_the_lstms_and_projections_and_merges(arguments, inputs, no_
 
 
 def test_nothing_of_the_users_is_overwritten_or_mixed_up(arguments, inputs, tmp_path, no_plot):
-    with pytest.raises(ValueError, match=r"would overwrite its config\.json"):
+    with pytest.raises(ValueError, match="would overwrite its"):
         train(arguments(output_dir=inputs / "base"))
     train(arguments())
+    (tmp_path / "run/modeling_ps4.py").unlink()  # the other code files may now be the user's own
+    with pytest.raises(FileExistsError, match=r"\.py: saving the model's code would replace"):
+        train(arguments())
+    shutil.copy(tmp_path / "run/checkpoint-2/modeling_ps4.py", tmp_path / "run")
     for name, change in {
         "vad_weight": {"vad_weight": 1},
         "rows per step": {"batch_size": 2},

@@ -17,7 +17,7 @@ SPECTRUM_FRAME, SPECTRUM_POWER = 512, 0.3
 COSINE_SCALE = 24.0
 
 
-def si_sdr_loss(output: Tensor, mixture: Tensor, target: Tensor) -> Tensor:
+def capped_si_sdr_loss(output: Tensor, mixture: Tensor, target: Tensor) -> Tensor:
     """Minus the mean SI-SDR. An absent target has none, and adds 0."""
     present = target.any(1)
     scores, before = si_sdr(output, target), si_sdr(mixture, target)
@@ -57,7 +57,7 @@ def spectrum_loss(output: Tensor, mixture: Tensor, target: Tensor) -> Tensor:
     return (distances / compressed(mixture).mean((1, 2))).mean()
 
 
-WAVEFORM_LOSSES = {"si_sdr": si_sdr_loss, "level": level_loss, "snr": snr_loss, "spectrum": spectrum_loss}
+WAVEFORM_LOSSES = {"si_sdr": capped_si_sdr_loss, "level": level_loss, "snr": snr_loss, "spectrum": spectrum_loss}
 
 
 class VoiceClassifier(nn.Linear):

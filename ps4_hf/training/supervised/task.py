@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ...data.speech import find_speech
+from ...data.speech import speaker_clips
 from ...model.config import PS4Config
 from ...model.features import SAMPLE_RATE
 from ..arguments import SHORTEST_SECONDS, SUPERVISED_LOSSES, TrainingArguments
@@ -120,4 +120,4 @@ class SupervisedTask:
 
 def _speakers_in_folders(args: TrainingArguments) -> list[list[Path]]:
     """Each speaker's clips. One name in two folders stands for two people."""
-    return [clips for folder in args.speech_folders() for clips in find_speech(folder).values()]
+    return [clips for folder in args.speech_folders() for clips in speaker_clips(folder).values()]
