@@ -61,7 +61,7 @@ def ps4(words, run, whole):
     for parameter in command.params:
         parameter.required &= whole
     if command.name == "train":
-        parse_arguments(words)
+        parse_arguments([word for word in words if word != "--help"])
     elif words or whole:
         with suppress(typer.Exit):  # --help
             parse_flags(command.make_context("ps4", words).args)  # those that `ablate` passes on to training
