@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,14 +28,15 @@ def save(job: CheckedJob, extraction: Extraction, outputs: Outputs, transcriber:
         outputs.check_writable(job, names)
         with together(job.output.parent, outputs.overwrite) as folder:
             hidden = {name: _inside(folder, outputs.files(job, name)) for name in names}
-            _write_audio(extraction, hidden, job.info.channels)
+            voices = {name: files["audio"] for name, files in hidden.items()}
+            extraction.write(voices, {name: files["rest"] for name, files in hidden.items() if "rest" in files})
             turns = {name: [Turn(*span, name) for span in extraction.speech(name)] for name in names}
             for name, files in hidden.items():
                 _write_activity(files, turns[name], job.recording)
             shared = _inside(folder, outputs.shared_files(job))
             _write_activity(shared, [turn for own in turns.values() for turn in own], job.recording)
             if transcriber:
-                said = transcriber.of_extraction(extraction, {name: hidden[name]["audio"] for name in names}).turns
+                said = transcriber.of_extraction(extraction, voices).turns
                 for name, files in hidden.items():
                     _write_text(files, [turn for turn in said if turn.speaker == name], outputs.targets.names_outputs)
                 for kind in TRANSCRIPTS:
@@ -48,20 +48,6 @@ def save(job: CheckedJob, extraction: Extraction, outputs: Outputs, transcriber:
 
 def _inside(folder: Path, files: Files) -> Files:
     return {kind: folder / path.name for kind, path in files.items()}
-
-
-def _write_audio(extraction: Extraction, files: Mapping[str, Files], channels: int) -> None:
-    with ExitStack() as stack:
-        voices, rests, rate = {}, {}, extraction.sampling_rate
-        for name, own in files.items():
-            voices[name] = stack.enter_context(audio.writer(own["audio"], rate))
-            if "rest" in own:
-                rests[name] = stack.enter_context(audio.writer(own["rest"], rate, channels=channels))
-        for block in extraction.blocks():
-            for name, (voice, rest) in block.items():
-                voices[name](voice)
-                if rest is not None:
-                    rests[name](rest)
 
 
 def _write_activity(files: Files, turns: Sequence[Turn], recording: Path) -> None:

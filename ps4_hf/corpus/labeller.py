@@ -1,12 +1,10 @@
 """The models that label one recording: its turns, and its transcripts from each speaker's track."""
 
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from .. import audio
 from ..annotations.names import unify_speakers
 from ..annotations.timeline import Turn
 from ..backends.precision import resolve_device
@@ -57,11 +55,7 @@ class Labeller:
         extraction = next(extract_many(self.model, [request], Options(channel=channel)))
         with TemporaryDirectory() as folder:
             files = {name: Path(folder, f"{number}.flac") for number, name in enumerate(extraction.speakers())}
-            with ExitStack() as stack:
-                writers = {name: stack.enter_context(audio.writer(path)) for name, path in files.items()}
-                for block in extraction.blocks():
-                    for name, (voice, _) in block.items():
-                        writers[name](voice)
+            extraction.write(files)
             return transcriber.of_extraction(extraction, files)
 
 

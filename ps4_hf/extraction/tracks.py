@@ -1,14 +1,17 @@
 """The one path from recordings to voices. Python, the command, the pipeline and the page all come through here."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, groupby
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .. import audio
 from ..annotations import Diarization, timeline
 from ..annotations.timeline import Span, Turn
 from ..audio import SAMPLE_RATE, Samples, Source
@@ -140,6 +143,22 @@ class Extraction:
             self.seconds = stretch.window.span[1]
             yield block
             self.request.progress(EXTRACTING, self.seconds)
+
+    def write(self, voices: Mapping[str, Path], rests: Mapping[str, Path] | None = None) -> None:
+        """Each speaker's voice to their file, a block at a time. `rests` are for `Options.rest`."""
+        with ExitStack() as stack:
+
+            def writers(files: Mapping[str, Path], channels: int) -> dict[str, Callable[[Samples], None]]:
+                opening = partial(audio.writer, rate=self.sampling_rate, channels=channels)
+                return {name: stack.enter_context(opening(path)) for name, path in files.items()}
+
+            voice_writers = writers(voices, 1)
+            rest_writers = writers(rests, self.plan.recording.info.channels) if rests else {}
+            for block in self.blocks():
+                for name, (voice, rest) in block.items():
+                    voice_writers[name](voice)
+                    if rest is not None:
+                        rest_writers[name](rest)
 
     def tracks(self) -> dict[str, Track]:
         """All of it in memory. The tracks' notes are logged too."""

@@ -182,7 +182,7 @@ class TrainingArguments(
         return {
             f"with task: supervised, these have no effect: {', '.join(unused)}": self.task == "proxy" or not unused,
             "every loss has a weight of 0": proxy or supervised,
-            "without a proxy loss, give --speech_folder, a folder of single speakers' clips": (
+            "training on simulated mixtures alone needs --speech_folder, a folder of single speakers' clips": (
                 proxy or self.speech_folder
             ),
             "the other supervised losses need si_sdr_weight or snr_weight": not supervised or separates,

@@ -1,7 +1,6 @@
 """The slow things that the page does with a recording. Audio goes from file to file, so hours aren't held in memory."""
 
 import math
-from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -86,11 +85,7 @@ def _extract(request: Request, meeting: Meeting, models: Models, options: Option
     request.progress("Loading the models and listening", 0)
     extraction = next(extract_many(models.extractor, [request], options))
     ids = {label: new_id() for label in extraction.speakers()}
-    with ExitStack() as stack:
-        writers = {label: stack.enter_context(audio.writer(meeting.voice(ids[label]))) for label in ids}
-        for block in extraction.blocks():
-            for label, (voice, _) in block.items():
-                writers[label](voice)
+    extraction.write({label: meeting.voice(ids[label]) for label in ids})
     speakers = []
     for label, target in extraction.plan.targets.items():
         notes = [in_page_words(note) for note in extraction.notes(label)]
