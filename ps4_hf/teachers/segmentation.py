@@ -3,16 +3,22 @@
 It tells up to three people apart within ten seconds. Their order means nothing from one window to the next.
 """
 
+import logging
 import os
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
+from huggingface_hub import constants
+from safetensors import SafetensorError
+from safetensors.torch import load, save
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..backends.precision import has_fast_bfloat16, running_in
+from ..io.files import atomic
+from ..io.provenance import files_digest
 from ..model.features import without_autocast
 from .frozen import Frozen
 from .loading import model_files
@@ -24,6 +30,8 @@ CLASSES = ((), (0,), (1,), (2,), (0, 1), (0, 2), (1, 2))  # who talks in each
 FILTERS, CHANNELS, HIDDEN, LAYERS = 80, 60, 128, 4
 GATES = [0, 2, 3, 1]  # where ONNX keeps PyTorch's input, forget, cell and output gates
 CPU_BATCH, GPU_BATCH = 16, 128  # windows
+
+logger = logging.getLogger(__name__)
 
 
 class Segmentation(Frozen):
@@ -57,7 +65,7 @@ class Segmentation(Frozen):
         with torch.random.fork_rng(devices=[]):  # the initial weights must not move the caller's seed
             model = cls()
         try:
-            model.load_state_dict(_read(path))
+            model.load_state_dict(_cached_weights(path))
         except (DecodeError, KeyError, ValueError, RuntimeError) as error:
             raise ValueError(f"{path}: this is not pyannote's segmentation 3.0 as in {DEFAULT_SOURCE}") from error
         return model
@@ -94,6 +102,21 @@ class Segmentation(Frozen):
             with torch.inference_mode(), running_in(dtype, device):
                 results.append(self(batch).exp())
         return torch.cat(results).numpy(force=True)
+
+
+def _cached_weights(path: Path) -> dict[str, Tensor]:
+    """Importing onnx takes half a second, so what `_read` makes of a file is kept in the Hugging Face cache."""
+    cached = Path(constants.HF_ASSETS_CACHE, "ps4-hf", f"segmentation-{files_digest([path])}.safetensors")
+    try:
+        return load(cached.read_bytes())
+    except (OSError, SafetensorError):
+        state = {name: weight.clone(memory_format=torch.contiguous_format) for name, weight in _read(path).items()}
+    try:
+        with atomic(cached) as partial:
+            partial.write_bytes(save(state))
+    except OSError as error:  # as in a read-only cache, which only costs that time again
+        logger.info("The segmentation model's weights can't be cached: %s", error)
+    return state
 
 
 def _read(path: Path) -> dict[str, Tensor]:

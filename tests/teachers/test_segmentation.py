@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -57,3 +59,21 @@ def test_another_file_is_refused_by_name(tmp_path, content):
 def test_a_folder_without_the_file_is_refused(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"has no onnx/model\.onnx"):
         Segmentation.from_pretrained(tmp_path)
+
+
+def test_the_weights_are_cached_and_a_damaged_or_unwritable_cache_does_no_harm(segmentation, tmp_path, monkeypatch):
+    def loads_the_same():
+        torch.testing.assert_close(
+            Segmentation.from_pretrained().state_dict(), segmentation.state_dict(), atol=0, rtol=0
+        )
+
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / "assets"))
+    loads_the_same()
+    (cached,) = tmp_path.rglob("*.safetensors")
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "onnx", None)
+        loads_the_same()
+    cached.write_bytes(cached.read_bytes()[:1000])
+    loads_the_same()
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(cached))  # a file, so nothing fits inside
+    loads_the_same()
