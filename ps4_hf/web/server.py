@@ -33,6 +33,8 @@ def serving(models: Models, port: int | None = None) -> Iterator[str]:
         tempfile.TemporaryDirectory(prefix="ps4-") as folder,
         closing(BackgroundJobs()) as jobs,
     ):
+        # asyncio sets this only on sockets that it made. Without it, every answer waits 40 ms for an acknowledgement.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # The host check keeps out a site that points its own name at this computer.
         app = TrustedHostMiddleware(Routes(models, jobs, Path(folder)).app(), [HOST, "localhost"])
         server = uvicorn.Server(uvicorn.Config(app, headers=HEADERS, log_level="error", lifespan="off", ws="none"))
