@@ -14,7 +14,7 @@ from ..extraction.latency import DEFAULT_LATENCY
 from ..pretrained import DEFAULT_MODEL
 from .errors import USER_ERRORS, report
 from .options import PIPE, Device, Model, Precision
-from .startup import Models, load_models
+from .startup import ExtractionModels, load_models
 
 if TYPE_CHECKING:
     from ..extraction.transcription import Transcriber
@@ -166,7 +166,9 @@ def _print_left_out(listed: "JobList", finished: int) -> None:
         print(f"Recordings whose outputs exist already: {finished} of {len(listed.jobs)}; {advice}", file=sys.stderr)
 
 
-def _run(models: Models, jobs: Sequence["CheckedJob"], outputs: "Outputs", transcriber: "Transcriber | None") -> int:
+def _run(
+    models: ExtractionModels, jobs: Sequence["CheckedJob"], outputs: "Outputs", transcriber: "Transcriber | None"
+) -> int:
     """Do the jobs with a progress bar, and return how many failed."""
     from rich.progress import BarColumn, Progress, TextColumn
 

@@ -19,7 +19,7 @@ from ..extraction.options import Options
 from ..io.files import check_output
 from .errors import USER_ERRORS
 from .options import PIPE
-from .startup import Models
+from .startup import ExtractionModels
 from .targets import Targets
 
 if TYPE_CHECKING:
@@ -47,7 +47,9 @@ def check(inputs: Sequence[Path], output: Path, targets: Targets, flags: Mapping
         raise ValueError("the voice would go to the terminal; pipe it to a player (| ffplay -), or name a file with -o")
 
 
-def extract_to_stdout(recording: Path, targets: Targets, options: Options, load: Callable[[], Models]) -> None:
+def extract_to_stdout(
+    recording: Path, targets: Targets, options: Options, load: Callable[[], ExtractionModels]
+) -> None:
     """Write a file's voice as it is computed. It is the same as in an output file."""
     info, turns = targets.check_recording(recording, options)
     models = load()
@@ -67,7 +69,12 @@ def extract_to_stdout(recording: Path, targets: Targets, options: Options, load:
 
 
 def extract_live(
-    output: Path, targets: Targets, options: Options, latency: float, overwrite: bool, load: Callable[[], Models]
+    output: Path,
+    targets: Targets,
+    options: Options,
+    latency: float,
+    overwrite: bool,
+    load: Callable[[], ExtractionModels],
 ) -> None:
     """Extract from standard input as it arrives."""
     check_latency(latency)

@@ -51,13 +51,13 @@ def importing() -> Iterator[None]:
     quiet_transformers()
 
 
-class Models(NamedTuple):
+class ExtractionModels(NamedTuple):
     extractor: "PS4Extractor"
     verifier: "SpeakerEncoder | None"
     workers: "Workers"
 
 
-def load_models(model: str, verifier: str | None, device: str, precision: str) -> Models:
+def load_models(model: str, verifier: str | None, device: str, precision: str) -> ExtractionModels:
     """The models of `ps4 extract` on their device. A wrong device or precision is refused before a download."""
     with importing():
         from ..backends.precision import resolve_precision
@@ -69,4 +69,4 @@ def load_models(model: str, verifier: str | None, device: str, precision: str) -
     resolve_precision(precision, workers.device)
     extractor = PS4Extractor.from_pretrained(model).to(workers.device)
     encoder = SpeakerEncoder.from_pretrained(verifier).to(workers.device) if verifier else None
-    return Models(extractor, encoder, workers)
+    return ExtractionModels(extractor, encoder, workers)

@@ -104,7 +104,7 @@ def _reporting(checkpoint: Path) -> Iterator[None]:
         raise OSError(f"{checkpoint}: writing failed, as on a full disk ({error})") from error
 
 
-class Output:
+class RunFolder:
     """Only the main process uses it."""
 
     def __init__(self, folder: Path) -> None:

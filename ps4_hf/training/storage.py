@@ -8,7 +8,7 @@ from typing import Any
 
 from . import hub
 from .arguments import TrainingArguments
-from .checkpoints import PROGRESS, Output, Progress, checkpoints_in, read_state
+from .checkpoints import PROGRESS, Progress, RunFolder, checkpoints_in, read_state
 
 logger = logging.getLogger(__name__)
 
@@ -17,7 +17,7 @@ class Storage:
     def __init__(self, args: TrainingArguments) -> None:
         """Check both places, before any model or dataset is loaded."""
         self.args = args
-        self.output = Output(Path(args.output_dir).expanduser())
+        self.output = RunFolder(Path(args.output_dir).expanduser())
         self.repo = hub.open_repository(args) if args.push_to_hub else None
         self.uploader: hub.Uploader | None = None
 

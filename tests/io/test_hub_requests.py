@@ -262,7 +262,8 @@ def test_a_cached_model_gives_way_to_a_newer_one(hub):
 
 def test_only_one_package_makes_requests():
     """What the others take from the client neither reads nor writes the Hub."""
-    offline = {"DatasetCard", "EvalResult", "ModelCard", "ModelCardData", "StrictDataclassError", "strict", "tqdm"}
+    offline = {"DatasetCard", "EvalResult", "ModelCard", "ModelCardData", "StrictDataclassError"}
+    offline |= {"constants", "strict", "tqdm"}
     offline |= {"enable_progress_bars", "eval_results_to_model_index", "metadata_load", "metadata_save"}
     taken = set()
     for path in set((ROOT / "ps4_hf").rglob("*.py")) - set((ROOT / "ps4_hf/io/hub").iterdir()):

@@ -36,7 +36,7 @@ from ps4_hf.backends.precision import has_fast_bfloat16
 from ps4_hf.teachers.speaker import SpeakerEncoder
 from ps4_hf.teachers.whisper import Whisper
 from ps4_hf.training.batches import Batch
-from ps4_hf.training.checkpoints import Output, Progress, settings
+from ps4_hf.training.checkpoints import Progress, RunFolder, settings
 from ps4_hf.training.learner import Learner, load_model
 from ps4_hf.training.loop import make_accelerator, train
 from ps4_hf.training.objective import Objective
@@ -269,7 +269,7 @@ def test_nothing_of_the_users_is_overwritten_or_mixed_up(arguments, inputs, tmp_
             train(arguments(**change))
     with pytest.raises(ValueError, match="past this run's end"):
         train(arguments(max_steps=1))
-    with Output(tmp_path / "run").locked(), pytest.raises(ValueError, match="another run is writing"):
+    with RunFolder(tmp_path / "run").locked(), pytest.raises(ValueError, match="another run is writing"):
         train(arguments())
     assert train(arguments("copy", max_steps=3, resume_from_checkpoint=tmp_path / "run")).validation[1]["step"] == 2
     (tmp_path / "run/checkpoint-2/state.pt").write_bytes(b"PK")

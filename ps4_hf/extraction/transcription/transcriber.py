@@ -116,7 +116,7 @@ class Transcriber:
         def report() -> None:
             progress(TRANSCRIBING, length * min(1.0, done / total))
 
-        def hear(batch: list[Passage], detect: bool) -> None:
+        def recognize_batch(batch: list[Passage], detect: bool) -> None:
             report()
             encoded = self.whisper.encode([passage.samples() for passage in batch])
             if detect:
@@ -128,13 +128,13 @@ class Transcriber:
 
         # Passages are written down in the language that leads so far, and again if another wins in the end.
         for batch in self._batches(everyones(sorted(voices, key=lambda name: -timeline.length(speech[name])))):
-            hear(batch, detect=not self.language)
+            recognize_batch(batch, detect=not self.language)
             done += sum(passage.seconds for passage in batch)
         final = {name: languages.of(name) for name in dict.fromkeys(name for name, _ in heard)}
         wrong = {key for key, (code, _) in heard.items() if code != final[key[0]]}
         again = everyones(sorted({name for name, _ in wrong}))
         for batch in self._batches(passage for passage in again if passage.key in wrong):
-            hear(batch, detect=False)
+            recognize_batch(batch, detect=False)
 
         words: dict[str, list[Word]] = defaultdict(list)
         for (name, _), (_, own) in heard.items():
