@@ -18,6 +18,7 @@ from support import standins
 
 from ps4_hf import audio
 from ps4_hf.loading import released
+from ps4_hf.training.supervised.voices import trimmed
 
 __all__ = [
     "apart",
@@ -32,7 +33,6 @@ __all__ = [
     "trimmed",
 ]
 
-SILENCE_DB = -30.0  # below a clip's loudest 20 ms
 PASSBAND_HERTZ = ((120, 450), (3000, 7000))  # the ranges of its two edges
 
 
@@ -86,14 +86,6 @@ def new_process():
 def apart(function, *arguments):
     with new_process() as process:
         return process.submit(function, *arguments).result()
-
-
-def trimmed(path):
-    """A file's samples without their leading and trailing silence."""
-    clip, frame = audio.read(path), audio.SAMPLE_RATE // 50
-    energy = np.add.reduceat(clip**2, np.arange(0, len(clip), frame))
-    loud = np.flatnonzero(energy >= energy.max() * 10 ** (SILENCE_DB / 10))
-    return clip[loud[0] * frame : (loud[-1] + 1) * frame]
 
 
 def reverberated(clip, response):

@@ -79,7 +79,7 @@ class Voices:
     def _read(self, path: Path) -> np.ndarray:
         if path in self._decoded:
             return self._decoded[path]
-        clip = _trimmed(path)
+        clip = trimmed(path)
         clip = (clip / np.abs(clip).max()).astype(np.float16)
         if self._decoded_bytes < CACHE_BYTES:
             self._decoded[path] = clip
@@ -122,7 +122,7 @@ def _stretch_of(speech: np.ndarray, samples: int, rng: np.random.Generator) -> n
     return speech[start : start + samples]
 
 
-def _trimmed(path: Path) -> Samples:
+def trimmed(path: Path) -> Samples:
     """A clip without its leading and trailing silence."""
     clip, frame = audio.read(path), SAMPLE_RATE // 50
     energy = np.add.reduceat(clip**2, np.arange(0, len(clip), frame))
